@@ -1,0 +1,132 @@
+"""Trains on public data with default settings, and holds the saved models against the targets.
+
+    python benchmarks/accuracy.py DATA_ROOT [SET...]
+
+Runs the real commands, one at a time. Needs Linux or macOS, for each command's peak memory.
+Exits with 1 if a target is missed. The models stay in benchmarks/.work.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+import flawspot
+from flawspot.boxes import sides
+from flawspot.datasets.dataset import Sample
+from flawspot.datasets.loading import load_dataset
+from flawspot.evaluation.matching import score_image
+from flawspot.images import read_image
+
+WORK = Path(__file__).resolve().parent / ".work"
+# Minutes on a processor with bf16, AP50 and AP. Without bf16 the minutes are doubled.
+TARGETS = {
+    "neu-det": (5, 0.72, 0.34),
+    "pcb": (10, 0.96, 0.70),
+    "pitting": (5, 0.83, 0.52),
+    "hardware": (10, None, None),
+}
+_HAS_BF16 = "import torch; print(bool(torch.cpu.get_capabilities().get('avx512_bf16')))"
+
+
+class Figure(NamedTuple):
+    name: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def met(self) -> bool:
+        return (self.least or 0) <= self.value <= (self.most or np.inf)
+
+
+def run(*words: object) -> tuple[str, float, float]:
+    """A flawspot command's output, its seconds, and its peak memory in MiB."""
+    start = time.monotonic()
+    command = [sys.executable, "-m", "flawspot", *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(command)} failed")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return output, time.monotonic() - start, usage.ru_maxrss / unit
+
+
+def board_verdicts(model: Path, data: Path) -> Iterator[Figure]:
+    """Both kinds of board are thresholded first: their compression would give them away."""
+
+    def thresholded(sample: Sample) -> np.ndarray:
+        return np.where(read_image(sample.path) >= 128, 255, 0).astype(np.uint8)
+
+    dataset = load_dataset(data)
+    with tempfile.TemporaryDirectory() as folder:
+        for sample in dataset.split("train"):
+            if not sample.labels:
+                cv2.imwrite(f"{folder}/{sample.path.stem}.png", thresholded(sample))
+        recipe = flawspot.load_recipe(flawspot.teach(model, folder, out=WORK / "pcb.toml").recipe)
+    verdicts: dict[bool, list[str]] = {True: [], False: []}
+    for sample in dataset.split("val"):
+        verdicts[bool(sample.labels)].append(recipe.inspect(thresholded(sample)).verdict)
+    yield Figure("bad boards NG", verdicts[True].count("NG") / len(verdicts[True]), 0.99)
+    yield Figure("good boards OK", verdicts[False].count("OK") / len(verdicts[False]), 0.9)
+
+
+def small_washers(model: Path, data: Path) -> Iterator[Figure]:
+    """Recall at the model's own thresholds and IoU 0.5, where the longer side is under 16 px."""
+    loaded, found = flawspot.load_model(model), []
+    for sample in load_dataset(data).split("val"):
+        hits = score_image(sample, loaded.detect(sample.path), loaded.classes).matches[0]
+        small = (sides(sample.boxes).max(axis=1) < 16) & (np.array(sample.labels) == "Washer")
+        found += [label in hits for label in np.flatnonzero(small)]
+    yield Figure(f"recall on {len(found)} washers under 16 px", float(np.mean(found)), 0.7)
+
+
+def measure(name: str, data: Path, time_factor: int | None) -> Iterator[Figure]:
+    minutes, ap50, ap = TARGETS[name]
+    model = WORK / f"{name}.flawspot"
+    if time_factor:
+        minutes *= time_factor
+        _, seconds, memory = run("train", data, "--out", model, "--minutes", minutes)
+        yield Figure("training, seconds", seconds, most=minutes * 60)
+        yield Figure("training, peak MiB", memory, most=4096)
+    scores = json.loads(run("eval", model, data, "--json")[0])
+    yield Figure("AP50", scores["ap50"], ap50)
+    yield Figure("AP", scores["ap"], ap)
+    yield Figure("detection, peak MiB", run("detect", model, *data.glob("val*"))[2], most=500)
+    if extra := {"pcb": board_verdicts, "hardware": small_washers}.get(name):
+        yield from extra(model, data)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("root", type=Path, help=f"the folder that holds {', '.join(TARGETS)}")
+    parser.add_argument("sets", nargs="*", default=list(TARGETS))
+    parser.add_argument("--reuse", action="store_true", help="score the last run's models")
+    options = parser.parse_args()
+    # Asked in another process: a child's peak memory starts from its parent's.
+    has_bf16 = subprocess.check_output([sys.executable, "-c", _HAS_BF16], text=True) == "True\n"
+    time_factor = None if options.reuse else 1 if has_bf16 else 2
+
+    print("| Data | Figure | Measured | Target |\n|---|---|---|---|")
+    all_met = True
+    for name in options.sets:
+        for figure in measure(name, options.root / name, time_factor):
+            target = f"{figure.least or figure.most or ''}{'' if figure.met else ' MISSED'}"
+            print(f"| {name} | {figure.name} | {figure.value:.4g} | {target} |", flush=True)
+            all_met &= figure.met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

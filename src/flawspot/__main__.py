@@ -1,0 +1,3 @@
+from flawspot.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""One public function a command, each returning a typed result."""

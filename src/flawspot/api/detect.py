@@ -1,0 +1,53 @@
+"""`flawspot detect`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from flawspot.api.imagefiles import Images, find_images
+from flawspot.detections import Detections
+from flawspot.drawing import Canvas
+from flawspot.errors import ImageError, ModelError
+from flawspot.files import PathLike, write_atomically
+from flawspot.images import read_image
+from flawspot.runtime.model import load_model
+
+
+@dataclass(frozen=True)
+class ImageResult:
+    """Either `detections` or `error` is None."""
+
+    image: str
+    detections: Detections | None
+    error: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        if self.detections is None:
+            return {"image": self.image, "error": self.error}
+        return {"image": self.image, "detections": self.detections.to_json()}
+
+
+def detect(
+    model: PathLike, images: Images, *, min_score: float | None = None, draw: PathLike | None = None
+) -> list[ImageResult]:
+    """Find objects in image files and folders. An unreadable image gives a result with `error`."""
+    return list(detect_each(model, images, min_score=min_score, draw=draw))
+
+
+def detect_each(
+    model: PathLike, images: Images, *, min_score: float | None = None, draw: PathLike | None = None
+) -> Iterator[ImageResult]:
+    files = find_images(images, draw)
+    loaded = load_model(model)
+    for path, drawing in files:
+        try:
+            pixels = read_image(path)
+            found = loaded.detect(pixels, min_score)
+        except (ImageError, ModelError) as error:
+            yield ImageResult(str(path), None, str(error))
+            continue
+        if drawing:
+            canvas = Canvas(pixels)
+            canvas.detections(found, loaded.classes)
+            write_atomically(drawing, canvas.to_jpeg(), sync=False)
+        yield ImageResult(str(path), found)

@@ -1,0 +1,145 @@
+"""`flawspot train`."""
+
+import logging
+import time
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from flawspot.api.data import read_data, require_images
+from flawspot.datasets.dataset import Dataset, Format, Unlabelled, count_labels
+from flawspot.datasets.discovery import FORMAT_NAMES
+from flawspot.datasets.splits import TrainingSplit, split_for_training
+from flawspot.errors import DataError, FlawspotError, needs_extra
+from flawspot.evaluation.metrics import Metrics
+from flawspot.files import PathLike, check_output
+from flawspot.runtime.manifest import Manifest
+from flawspot.runtime.modelfile import read_model_file
+from flawspot.training.budget import Budget
+from flawspot.training.config import load_config
+from flawspot.wording import count, some
+
+log = logging.getLogger(__name__)
+
+DEFAULT_MINUTES = 5.0
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Path
+    metrics: Metrics  # of the saved weights
+    scored_images: int
+    held_out: bool  # False: there were too few images, and `metrics` is of training images
+    steps: int
+    seconds: float
+
+
+def train(
+    data: PathLike,
+    *,
+    out: PathLike,
+    preset: str = "fast",
+    minutes: float | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    init: PathLike | None = None,
+    config: PathLike | None = None,
+    from_scratch: bool = False,
+    backbone_weights: PathLike | None = None,
+    images: PathLike | None = None,
+    format: Format | None = None,
+    unlabelled: Unlabelled | None = None,
+    started: float | None = None,
+) -> Training:
+    """Train a detector on labelled data and save the best one at `out`.
+
+    The run ends after `minutes` or `steps`, whichever comes first; with neither, after 5 minutes.
+    The minutes count from this call, or from `started`, a reading of `time.monotonic`.
+    Ctrl-C saves the best model so far, and then raises KeyboardInterrupt as usual.
+    """
+    minutes = DEFAULT_MINUTES if minutes is None and steps is None else minutes
+    budget = Budget(minutes, steps, started or time.monotonic())
+    settings = load_config(preset, Path(config) if config else None)
+    if sum(map(bool, (init, from_scratch, backbone_weights))) > 1:
+        raise FlawspotError("choose only one of --init, --from-scratch and --backbone-weights")
+    if not 0 <= seed < 2**32:
+        raise FlawspotError(f"--seed must be from 0 to {2**32 - 1}, not {seed}")
+    check_output(Path(out), [Path(path) for path in (data, config, backbone_weights) if path])
+    require_training("train")
+    start = (Path(init), read_model_file(Path(init))[0]) if init else None
+    earlier = start[1].manifest if start else None
+
+    dataset = read_data(data, images, format, unlabelled)
+    require_images(dataset)
+    split = split_for_training(dataset, seed, set(earlier.training.trained_on if earlier else ()))
+    classes = _choose_classes(dataset, split, earlier)
+    _describe(dataset, split)
+
+    with needs_extra("train", "train"):
+        from flawspot.training.run import Job, Run
+    job = Job(
+        data_name=Path(data).resolve().name,
+        split=split,
+        classes=classes,
+        out=Path(out),
+        preset=preset,
+        config=settings,
+        seed=seed,
+        from_scratch=from_scratch,
+        backbone_weights=Path(backbone_weights) if backbone_weights else None,
+        init=start,
+    )
+    run = Run(job, budget)
+    best = run.train()
+    scored = len(run.validator.samples)
+    if scored < len(split.val):
+        log.info(
+            "Validating on all %d images would have taken too much of the time.", len(split.val)
+        )
+    if not best.step:
+        log.warning("Training did not improve on %s, so its weights were kept.", init)
+    return Training(
+        job.out, best.metrics, scored, bool(split.val), run.trainer.steps, budget.elapsed()
+    )
+
+
+def require_training(command: str) -> None:
+    """Fail before any work is done, without paying for PyTorch's import."""
+    with needs_extra("train", command):
+        if not find_spec("torch"):
+            raise ModuleNotFoundError(name="torch")
+
+
+def _choose_classes(
+    dataset: Dataset, split: TrainingSplit, earlier: Manifest | None
+) -> tuple[str, ...]:
+    if not any((~sample.crowd).any() for sample in split.train):
+        raise DataError(
+            f"{dataset.source}: no training image has a box, so there is nothing to learn"
+        )
+    learnt, used = count_labels(split.train), count_labels(split.train + split.val)
+    kept = earlier.classes if earlier else ()
+    classes = tuple(dict.fromkeys([*kept, *(name for name in dataset.classes if used[name])]))
+    if absent := [name for name in classes if not learnt[name]]:
+        log.warning(
+            "No training image shows %s: do not count on the model to find that.", some(absent)
+        )
+    return classes
+
+
+def _describe(dataset: Dataset, split: TrainingSplit) -> None:
+    log.info(
+        "Read %s data. Training on %s (%d without boxes), validating on %d (%s).",
+        FORMAT_NAMES[dataset.format],
+        count(len(split.train), "image"),
+        sum(not sample.labels for sample in split.train),
+        len(split.val),
+        "the data's own split"
+        if split.own
+        else "a seeded split"
+        if split.val
+        else "too few to spare any",
+    )
+    if split.copies_dropped:
+        copies = count(split.copies_dropped, "training image")
+        log.warning("Left out: %s also found in the validation or test split.", copies)

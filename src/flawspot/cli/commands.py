@@ -1,0 +1,113 @@
+"""Each command calls its function, prints the result and returns the exit status."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import flawspot
+from flawspot.cli import summaries
+from flawspot.cli.terminal import command_line, say, say_json, say_table, tell
+from flawspot.wording import count
+
+
+def _demo(**options: Any) -> int:
+    summaries.demo(flawspot.demo(**options))
+    return 0
+
+
+def _check(json: bool = False, **options: Any) -> int:
+    result = flawspot.check(**options)
+    if json:
+        say_json(result.to_json())
+    else:
+        summaries.check(result)
+    return 2 if any(problem.left_out for problem in result.problems) else 0
+
+
+def _train(**options: Any) -> int:
+    result = flawspot.train(**options)
+    summaries.training(result)
+    data = [options["data"]]
+    for name in ("images", "format", "unlabelled"):
+        data += [f"--{name}", options[name]] if name in options else []
+    model = result.model
+    say()
+    say("Next, see its mistakes; then teach a recipe on photos of good parts, and inspect with it:")
+    say("  " + command_line("eval", model, *data, "--report", "report.html"))
+    say("  " + command_line("teach", model, "GOOD_IMAGES", "--out", "recipe.toml"))
+    say("  " + command_line("inspect", "recipe.toml", "IMAGES"))
+    return 0
+
+
+def _eval(json: bool = False, **options: Any) -> int:
+    result = flawspot.eval(**options)
+    if json:
+        say_json(result.to_json())
+    else:
+        summaries.metrics(result)
+    if "report" in options:
+        tell(f"The report is in {options['report']}.")
+    return 0
+
+
+def _detect(json: bool = False, **options: Any) -> int:
+    from flawspot.api.detect import detect_each
+
+    status = 0
+    for result in detect_each(**options):
+        if json:
+            say_json(result.to_json())
+        elif result.detections is None:
+            say(f"{result.image}: ERROR")
+        else:
+            say(f"{result.image}: {count(len(result.detections), 'detection')}")
+            for label, score, box in result.detections:
+                say(f"  {label} {score:.2f} [{', '.join(f'{edge:.0f}' for edge in box)}]")
+        if result.error:
+            tell(f"flawspot: {result.error}")
+            status = 2
+    return status
+
+
+def _teach(**options: Any) -> int:
+    result = flawspot.teach(**options)
+    for error in result.errors:
+        tell(f"flawspot: {error}")
+    passed = result.images - len(result.rejected)
+    say(f"Wrote {result.recipe}. It calls {passed} of the {count(result.images, 'good image')} OK.")
+    say_table([("defect", "threshold"), *((k, f"{v:.2f}") for k, v in result.thresholds.items())])
+    say(f"Next: {command_line('inspect', result.recipe, 'IMAGES')}")
+    return 2 if result.errors else 0
+
+
+def _inspect(json: bool = False, **options: Any) -> int:
+    from flawspot.api.inspect import inspect_each
+
+    verdicts: Counter[str] = Counter()
+    for result in inspect_each(**options):
+        verdicts[result.verdict] += 1
+        if json:
+            say_json(result.to_json())
+        else:
+            say(f"{result.verdict:5} {result.image}")
+            for reason in result.reasons:
+                say(f"        {reason.message}")
+    tell(", ".join(f"{verdicts[verdict]} {verdict}" for verdict in ("OK", "NG", "ERROR")))
+    return 2 if verdicts["ERROR"] else 1 if verdicts["NG"] else 0
+
+
+def _export(**options: Any) -> int:
+    say(f"Wrote {flawspot.export(**options)}. Its metadata has the classes, scale and thresholds.")
+    return 0
+
+
+COMMANDS: dict[str, Callable[..., int]] = {
+    "demo": _demo,
+    "check": _check,
+    "train": _train,
+    "eval": _eval,
+    "detect": _detect,
+    "teach": _teach,
+    "inspect": _inspect,
+    "export": _export,
+}

@@ -1,0 +1,135 @@
+"""Commands and their options. Option names are the Python functions' argument names."""
+
+import argparse
+from typing import Any, NoReturn
+
+import flawspot
+from flawspot.errors import FlawspotError
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An option that is not given stays out of the call, so that defaults live in one place.
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise FlawspotError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"flawspot {flawspot.__version__}")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="flawspot",
+        description="Train a defect detector on labelled photos, then get OK or NG for each part.",
+        epilog="Exit status: 0 for success, 1 when inspect found an NG, 2 for any error.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+
+    demo = command("demo", "do the whole job on generated parts, in about two minutes")
+    demo.add_argument("--out", metavar="DIR", help="where to put it all (default: flawspot-demo)")
+    demo.add_argument("--minutes", type=float, metavar="N", help="time to train (default: 1.6)")
+
+    check = command("check", "show what is read from labelled data, and what is wrong with it")
+    _add_data(check)
+    _add_json(check)
+
+    train = command("train", "train a detector on labelled data")
+    _add_data(train)
+    _add_training(train)
+
+    evaluate = command("eval", "score a model on labelled data")
+    _add_model(evaluate)
+    _add_data(evaluate)
+    evaluate.add_argument(
+        "--split",
+        choices=("train", "val", "test", "all"),
+        help="the images to score (default: test, else validation, else all)",
+    )
+    evaluate.add_argument(
+        "--report", metavar="FILE.html", help="write a page of charts and mistakes"
+    )
+    _add_json(evaluate)
+
+    detect = command("detect", "find objects in images")
+    _add_model(detect)
+    _add_images(detect)
+    detect.add_argument(
+        "--min-score", type=float, metavar="S", help="from 0 to 1 (default: the model's thresholds)"
+    )
+
+    teach = command("teach", "write a recipe from a model and images of good parts")
+    _add_model(teach)
+    teach.add_argument("good_images", nargs="+", metavar="GOOD_IMAGES", help="files or folders")
+    teach.add_argument("--out", required=True, metavar="RECIPE", help="the TOML file to write")
+    teach.add_argument(
+        "--ignore",
+        action="append",
+        metavar="CLASS",
+        help="a class that is no defect; may be repeated",
+    )
+
+    inspect = command("inspect", "give each part a verdict: OK, NG or ERROR")
+    inspect.add_argument("recipe", metavar="RECIPE", help="a file that `teach` wrote")
+    _add_images(inspect)
+
+    export = command("export", "write a model as a plain ONNX file")
+    _add_model(export)
+    export.add_argument("--out", required=True, metavar="FILE.onnx", help="the file to write")
+    return parser
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that `train` wrote")
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _add_images(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
+    parser.add_argument("--draw", metavar="DIR", help="save each picture with its boxes drawn")
+    _add_json(parser)
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "data", metavar="DATA", help="a labelled folder, a data.yaml or a COCO file"
+    )
+    group = parser.add_argument_group("reading the data")
+    group.add_argument("--images", metavar="DIR", help="where the images are, if not in DATA")
+    group.add_argument(
+        "--format", choices=("voc", "yolo", "coco", "labelme"), help="where DATA holds several"
+    )
+    group.add_argument(
+        "--unlabelled",
+        choices=("good", "skip"),
+        help="what to do with images that have no label file (default: the format's convention)",
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, metavar="MODEL", help="the file to write")
+    add("--preset", metavar="NAME", help="the kind of model (default: fast)")
+    add("--minutes", type=float, metavar="N", help="wall time of the whole command (default: 5)")
+    add("--steps", type=int, metavar="N", help="stop after this many batches")
+    add("--seed", type=int, metavar="N", help="for the split and the training (default: 0)")
+    add("--config", metavar="FILE.toml", help="settings that replace the preset's")
+    add = parser.add_argument_group(
+        "starting weights (default: a pretrained backbone)"
+    ).add_argument
+    add("--init", metavar="MODEL", help="continue from a model; new classes are added")
+    add("--from-scratch", action="store_true", help="start from random weights; downloads nothing")
+    add("--backbone-weights", metavar="FILE", help="the pretrained backbone, as a local file")

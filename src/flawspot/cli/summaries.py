@@ -1,0 +1,88 @@
+"""Results in plain words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from flawspot.cli.terminal import command_line, say, say_table
+from flawspot.wording import count, figure
+
+if TYPE_CHECKING:
+    from flawspot.api.check import DataCheck
+    from flawspot.api.demo import Demo
+    from flawspot.api.train import Training
+    from flawspot.evaluation.metrics import Metrics
+
+_WEAK_AP50 = 0.6
+
+
+def check(result: DataCheck) -> None:
+    from flawspot.datasets.discovery import FORMAT_NAMES
+
+    images, boxes = count(result.images, "image"), count(result.boxes, "box")
+    say(f"{FORMAT_NAMES[result.format]}: {images} ({result.good} without boxes), {boxes}.")
+    splits = ", ".join(f"{name} {images}" for name, images in result.splits.items())
+    say(f"Splits: {splits or 'none of its own'}.")
+    say_table([("class", "boxes"), *result.classes.items()])
+    say(f"{count(len(result.problems), 'problem')}{':' if result.problems else '.'}")
+    for problem in result.problems:
+        say(f"  {problem}")
+
+
+def metrics(result: Metrics) -> None:
+    rows = [
+        (
+            name,
+            row.labels,
+            *map(figure, (row.ap50, row.ap, row.precision, row.recall, row.f1)),
+            f"{row.threshold:.2f}",
+        )
+        for name, row in result.classes.items()
+    ]
+    say_table([("class", "labels", "AP50", "AP", "precision", "recall", "F1", "threshold"), *rows])
+    say(f"AP50 {figure(result.ap50)}, AP {figure(result.ap)}.")
+    found, labels, alarms = (
+        sum(getattr(row, field) for row in result.classes.values())
+        for field in ("found", "labels", "false_alarms")
+    )
+    if labels:
+        say(
+            f"It finds {found:,} of {count(labels, 'labelled object')} ({found / labels:.0%}), "
+            f"with {count(alarms, 'false alarm')}."
+        )
+        bad = result.bad_passed
+        say(f"It sees nothing at all in {bad.count} of {count(bad.of, 'image')} with labels.")
+    if (good := result.good_flagged).of:
+        say(f"It raises a false alarm on {good.count} of {count(good.of, 'good image')}.")
+    else:
+        say("No image is without labels, so false alarms on good parts were not counted.")
+
+
+def training(result: Training) -> None:
+    kind = "validation" if result.held_out else "training"
+    say(
+        f"Saved {result.model} after {count(result.steps, 'step')} in {result.seconds:.0f} s. "
+        f"On {count(result.scored_images, f'{kind} image')}:"
+    )
+    metrics(result.metrics)
+    if not result.held_out:
+        say("With so few images there is no honest validation figure. Test it on new photos.")
+        return
+    say("These images also chose its weights and thresholds, so new parts may score lower.")
+    rows = result.metrics.classes.items()
+    if weak := [name for name, row in rows if row.ap50 is not None and row.ap50 < _WEAK_AP50]:
+        say(f"It is weak on {', '.join(weak)}. More --minutes or more examples may help.")
+
+
+def demo(result: Demo) -> None:
+    passed = sum(part.verdict == "OK" for part in result.good)
+    caught = sum(part.verdict == "NG" for part in result.bad)
+    say("These parts are generated, so the figures say nothing about real ones.")
+    say(f"The model scores AP50 {figure(result.evaluation.ap50)} on panels it did not train on.")
+    say(f"Of {len(result.bad)} fresh panels with defects, {caught} are NG.")
+    say(f"Of {len(result.good)} fresh good panels, {passed} are OK.")
+    say(f"Pictures: {result.overview} and {result.folder / 'inspected'}")
+    say(f"Report:   {result.report}")
+    say(
+        f"Try:      {command_line('inspect', result.folder / 'panel.toml', result.folder / 'parts')}"
+    )

@@ -1,0 +1,1 @@
+"""One small reader for each label format. A reader opens no image."""

@@ -1,0 +1,63 @@
+"""Which images train a model, and which judge it."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from flawspot.datasets.dataset import Dataset, Sample, count_labels
+
+_VALIDATION_SHARE = 0.2
+_LEAST_TO_SPLIT = 10  # different pictures with labels; with fewer, none can be spared
+
+
+@dataclass(frozen=True)
+class TrainingSplit:
+    train: list[Sample]
+    val: list[Sample]  # empty when there are too few images
+    own: bool  # the data's own split, not a seeded one
+    copies_dropped: int  # training images left out as copies of validation or test images
+
+
+def split_for_training(
+    dataset: Dataset, seed: int, already_trained: Collection[str] = ()
+) -> TrainingSplit:
+    """No picture ends on both sides, and none in `already_trained` is used for validation."""
+    pool = dataset.split("train") + dataset.split(None)
+    val = [s for s in dataset.split("val") if s.fingerprint not in already_trained]
+    held_out = {sample.fingerprint for sample in val + dataset.split("test")}
+    train = [sample for sample in pool if sample.fingerprint not in held_out]
+    if 2 * len(train) < len(pool):  # the other splits are mostly copies, so they hold nothing out
+        train, val = pool, []
+    if not train:
+        train, val = dataset.split("val"), []
+    dropped = max(len(pool) - len(train), 0)
+    if any(sample.labels for sample in val):
+        return TrainingSplit(train, val, True, dropped)
+    chosen = _stratified(train, seed, already_trained)
+    return TrainingSplit(
+        [sample for sample in train if sample.fingerprint not in chosen],
+        [sample for sample in train if sample.fingerprint in chosen] + (val if chosen else []),
+        False,
+        dropped,
+    )
+
+
+def _stratified(samples: Sequence[Sample], seed: int, already_trained: Collection[str]) -> set[str]:
+    """Fingerprints for validation. A picture goes with its rarest class; good parts go together."""
+    counts = count_labels(samples)
+    labels_of: dict[str, set[str]] = defaultdict(set)
+    for sample in samples:
+        if sample.fingerprint not in already_trained:
+            labels_of[sample.fingerprint].update(sample.labels)
+    if sum(map(bool, labels_of.values())) < _LEAST_TO_SPLIT:
+        return set()
+    strata = defaultdict(list)
+    for picture, labels in labels_of.items():
+        strata[min(labels, key=lambda label: (counts[label], label), default="")].append(picture)
+    chosen = set()
+    for pictures in strata.values():
+        # Ordered by content, so that renaming files does not move them to the other side.
+        pictures.sort(key=lambda picture: hashlib.sha256(f"{seed} {picture}".encode()).digest())
+        chosen.update(pictures[: round(_VALIDATION_SHARE * len(pictures))])
+    return chosen

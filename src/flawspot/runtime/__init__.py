@@ -1,0 +1,1 @@
+"""Opening a model file and running it, without PyTorch."""

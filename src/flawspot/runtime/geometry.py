@@ -1,0 +1,71 @@
+"""How an image is brought to the network: its scale, and the tiles it is cut into."""
+
+import math
+from itertools import product
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from flawspot.images import Pixels
+
+
+class Preprocessing(BaseModel):
+    """All lengths are in network pixels: pixels of the image after scaling."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    scale: float = Field(gt=0, le=4)  # network pixels for each pixel of the original
+    multiple: int = Field(ge=1, le=128)  # the input's sides are multiples of this
+    crop: int = Field(ge=32, le=2048)  # the side of the crops that the network learnt from
+    tile: int = Field(ge=64, le=8192)  # a larger image than `tile` squared is cut up
+
+    def input_size(self, width: int, height: int) -> tuple[int, int]:
+        """Each scaled side goes to the nearest multiple, so that nothing needs padding."""
+        columns, rows = (
+            max(1, int(side * self.scale / self.multiple + 0.5)) for side in (width, height)
+        )
+        return columns * self.multiple, rows * self.multiple
+
+
+class Span(NamedTuple):
+    """A tile along one axis: it sees `start` to `stop` and answers for `first` to `last`."""
+
+    start: int
+    stop: int
+    first: float
+    last: float
+
+
+def halve_towards(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    """Halve while that stays at or above `size`. One bilinear step would skip thin lines."""
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
+    return pixels
+
+
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    pixels = halve_towards(pixels, size)
+    return pixels if pixels.shape[1::-1] == size else np.asarray(cv2.resize(pixels, size))
+
+
+def tiles(width: int, height: int, settings: Preprocessing) -> list[tuple[Span, Span]]:
+    """(columns, rows) of equal tiles. Each sees half a crop beyond the part it answers for."""
+    if width * height <= settings.tile**2:
+        return [(Span(0, width, -math.inf, math.inf), Span(0, height, -math.inf, math.inf))]
+    return list(product(_spans(width, settings), _spans(height, settings)))
+
+
+def _spans(length: int, settings: Preprocessing) -> list[Span]:
+    # Counted in multiples, so that every tile's cells lie on the grid of the whole image.
+    unit = settings.multiple
+    cells, overlap = length // unit, math.ceil(settings.crop / unit)
+    longest = max(settings.tile // unit, 2 * overlap)
+    count = max(1, math.ceil((cells - overlap) / (longest - overlap)))
+    side = math.ceil((cells + (count - 1) * overlap) / count)
+    starts = [unit * (i * (cells - side) // max(count - 1, 1)) for i in range(count)]
+    side *= unit
+    seams = [(starts[i] + side + starts[i + 1]) / 2 for i in range(count - 1)]
+    seams = [-math.inf, *seams, math.inf]
+    return [Span(start, start + side, seams[i], seams[i + 1]) for i, start in enumerate(starts)]

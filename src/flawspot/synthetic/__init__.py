@@ -1,0 +1,1 @@
+"""Generated parts, for the demo and the tests."""

@@ -1,0 +1,44 @@
+"""From a PyTorch network to the ONNX graph that every back end runs."""
+
+import io
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from flawspot.training.networks.folding import folded
+from flawspot.training.networks.network import Network
+
+
+class InferenceGraph(nn.Module):
+    """The contract of all graphs: an 8-bit image in, boxes and class scores out."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = folded(network).cpu()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        predictions = self.network(image)
+        return predictions.boxes, predictions.logits.sigmoid()
+
+
+def to_onnx(network: Network) -> bytes:
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is deprecated, but quick enough to run at every validation.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            InferenceGraph(network).eval(),
+            (torch.zeros(1, 64, 96, 3, dtype=torch.uint8),),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=17,
+            input_names=["image"],
+            output_names=["boxes", "scores"],
+            dynamic_axes={
+                "image": {1: "height", 2: "width"},
+                "boxes": {1: "cells"},
+                "scores": {1: "cells"},
+            },
+        )
+    return graph.getvalue()

@@ -1,0 +1,44 @@
+"""Getting the most from the machine that trains."""
+
+import ctypes
+import platform
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+def choose_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def uses_bf16(precision: str, device: torch.device) -> bool:
+    """Left to choose, only where the processor has instructions for it. Emulation is slower."""
+    if precision != "auto":
+        return precision == "bf16"
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def keep_delicate_layers_in_f32(network: nn.Module) -> None:
+    """Depthwise layers have a slow backward pass in bf16, and outputs need more digits."""
+    for name, layer in network.named_modules():
+        if isinstance(layer, nn.Conv2d):
+            is_output = name.startswith("head") and layer.bias is not None
+            if layer.groups > 1 or is_output:
+                layer.forward = partial(_in_f32, layer.forward)  # type: ignore[method-assign]
+
+
+def _in_f32(forward: Callable[[Tensor], Tensor], features: Tensor) -> Tensor:
+    with torch.autocast(features.device.type, enabled=False):
+        return forward(features.float())
+
+
+def keep_freed_memory() -> None:
+    """Every step frees and asks again for the same large blocks; glibc would unmap each one."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

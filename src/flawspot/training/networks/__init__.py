@@ -1,0 +1,1 @@
+"""Networks: a backbone, a neck and a head."""

@@ -1,0 +1,60 @@
+"""An anchor-free head: each cell gives class scores and its distances to a box's four sides."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from flawspot.training.networks.neck import conv_block
+
+
+class Predictions(NamedTuple):
+    boxes: Tensor  # (B, cells, 4), in pixels of the input
+    logits: Tensor  # (B, cells, classes)
+    points: Tensor  # (cells, 2), the centre of each cell
+
+
+class DistanceHead(nn.Module):
+    def __init__(self, width: int, strides: tuple[int, ...], class_count: int) -> None:
+        super().__init__()
+        self.strides = strides
+        # The finest level has most of the cells, so it gets the cheaper layer.
+        self.refine = nn.ModuleList(
+            conv_block(width, width, 1 if stride == strides[0] else 3) for stride in strides
+        )
+        self.sides = nn.ModuleList(_output(width, 4, math.log(3)) for _ in strides)
+        self.classes = nn.ModuleList(_output(width, class_count, -4.6) for _ in strides)  # 1%
+
+    def forward(self, levels: list[Tensor]) -> Predictions:
+        distances, logits, points = [], [], []
+        for level, stride in enumerate(self.strides):
+            features = self.refine[level](levels[level])
+            # Down to minus one stride, so that a cell can describe a tiny box beside its centre.
+            reach = _by_cell(self.sides[level](features)).clamp(max=6).exp() - 1
+            distances.append(reach * stride)
+            logits.append(_by_cell(self.classes[level](features)))
+            points.append(_cell_centres(features) * stride)
+        centre, distance = torch.cat(points), torch.cat(distances, dim=1)
+        low = centre - distance[..., :2]
+        high = torch.maximum(centre + distance[..., 2:], low + 1)
+        return Predictions(torch.cat([low, high], dim=2), torch.cat(logits, dim=1), centre)
+
+
+def _output(width: int, outputs: int, bias: float) -> nn.Conv2d:
+    layer = nn.Conv2d(width, outputs, 1)
+    assert layer.bias is not None
+    nn.init.normal_(layer.weight, std=0.01)
+    nn.init.constant_(layer.bias, bias)
+    return layer
+
+
+def _by_cell(output: Tensor) -> Tensor:
+    """(B, K, H, W) to (B, H * W, K), in full precision."""
+    return output.permute(0, 2, 3, 1).flatten(1, 2).float()
+
+
+def _cell_centres(features: Tensor) -> Tensor:
+    rows, columns = (torch.arange(side, device=features.device) for side in features.shape[2:])
+    y, x = torch.meshgrid(rows, columns, indexing="ij")
+    return torch.stack([x, y], dim=2).flatten(0, 1).float() + 0.5

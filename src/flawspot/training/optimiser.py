@@ -1,0 +1,84 @@
+"""Optimisers and the learning-rate schedule."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+_WARM_UP = 0.03  # of the run
+_HOLD_UNTIL = 0.3
+_FINAL_RATE = 0.02
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose step is orthogonalised, so that weak directions learn as fast as strong ones.
+
+    PyTorch's own takes no convolution kernels and works in bf16, which many processors emulate.
+    """
+
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": 0.9})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            by_shape = defaultdict(list)  # kernels of one shape share each matrix product
+            for weight in group["params"]:
+                by_shape[weight.shape].append(weight)
+            for weights in by_shape.values():
+                steps = torch.stack([self._velocity(w, group["momentum"]) for w in weights])
+                # This size makes a step as large as AdamW's at the same rate.
+                size = group["lr"] * 0.2 * max(steps.shape[1:]) ** 0.5
+                for weight, step in zip(weights, orthogonalise(steps), strict=True):
+                    weight.mul_(1 - group["lr"] * group["weight_decay"])
+                    weight.sub_(step.reshape(weight.shape), alpha=size)
+
+    def _velocity(self, weight: Tensor, momentum: float) -> Tensor:
+        assert weight.grad is not None
+        state = self.state[weight]
+        if not state:
+            state["average"] = torch.zeros_like(weight)
+        state["average"].lerp_(weight.grad, 1 - momentum)
+        return weight.grad.lerp(state["average"], momentum).flatten(1)
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Newton-Schulz steps that bring the singular values of (B, M, N) matrices near 1."""
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    for _ in range(4):
+        gram = x @ x.mT
+        x = torch.baddbmm(
+            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
+        )
+    return x.mT if tall else x
+
+
+def build_optimisers(
+    network: nn.Module, kind: str, rate: float, decay: float
+) -> list[torch.optim.Optimizer]:
+    """Muon takes the dense hidden layers; AdamW takes depthwise, output and norm layers."""
+    dense = {
+        layer.weight
+        for layer in network.modules()
+        if isinstance(layer, nn.Conv2d) and layer.groups == 1 and layer.bias is None
+    }
+    free = [weight for weight in network.parameters() if weight.requires_grad]
+    for_muon = [w for w in free if w in dense] if kind == "muon" else []
+    rest = [w for w in free if kind != "muon" or w not in dense]
+    groups = [
+        {"params": [w for w in rest if w.ndim > 1], "weight_decay": decay},
+        {"params": [w for w in rest if w.ndim <= 1], "weight_decay": 0.0},
+    ]
+    adam = torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), fused=True)
+    return [adam, Muon(for_muon, rate, decay)] if for_muon else [adam]
+
+
+def rate_factor(progress: float) -> float:
+    """Up, level, then straight down, as `progress` goes from 0 to 1."""
+    rising = 0.05 + progress / _WARM_UP
+    falling = (1 - progress) / (1 - _HOLD_UNTIL)
+    return min(rising, 1, max(falling, _FINAL_RATE))

@@ -1,0 +1,58 @@
+"""Choosing scale, crop and strides from the sizes of the labels."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from flawspot.boxes import Floats, areas, sides
+from flawspot.datasets.dataset import Sample
+from flawspot.runtime.geometry import Preprocessing
+from flawspot.runtime.manifest import Manifest, NetworkSpec
+from flawspot.training.config import TrainConfig
+
+# All in network pixels.
+_TYPICAL_OBJECT = 24  # the median object is shrunk no further than this,
+_SMALL_OBJECT = 11  # nor the smallest tenth below this,
+_THIN_OBJECT = 4  # nor the thinnest tenth below this width,
+_LEAST_IMAGE = 192  # nor the image below this, since texture needs pixels too
+_TINY_OBJECT = 8  # images are enlarged to bring the smallest tenth up to this
+_LEAST_CROP, _MOST_CROP = 128, 256
+_NEEDS_STRIDE_32 = 96
+_TILE = 1280
+
+
+def plan(
+    samples: Sequence[Sample], config: TrainConfig, earlier: Manifest | None = None
+) -> tuple[Preprocessing, NetworkSpec]:
+    """What `config` leaves open is chosen from the labels of `samples`.
+
+    A model that is continued keeps its network, and its scale unless the labels need another.
+    """
+    boxes = np.concatenate([sample.boxes[~sample.crowd] for sample in samples])
+    image_sides = [max(sample.width, sample.height) for sample in samples]
+    scale = config.scale or _choose_scale(boxes, float(np.median(image_sides)))
+    if earlier and not config.scale and 2 / 3 < scale / earlier.preprocessing.scale < 3 / 2:
+        scale = earlier.preprocessing.scale
+    large = float(np.percentile(sides(boxes).max(axis=1), 98)) * scale
+    strides = config.strides or ((8, 16, 32) if large > _NEEDS_STRIDE_32 else (8, 16))
+    wanted = min(max(32 * math.ceil(1.1 * large / 32), _LEAST_CROP), _MOST_CROP)
+    whole_image = max(32 * round(max(image_sides) * scale / 32), 64)
+    crop = config.crop or min(wanted, whole_image)
+    network = NetworkSpec(backbone=config.backbone, strides=strides, width=config.width)
+    network = earlier.network if earlier else network
+    multiple, tile = max(network.strides), max(_TILE, 2 * crop)
+    return Preprocessing(scale=scale, multiple=multiple, crop=crop, tile=tile), network
+
+
+def _choose_scale(boxes: Floats, image_side: float) -> float:
+    small, typical = np.percentile(np.sqrt(areas(boxes)), [10, 50])
+    thin = np.percentile(sides(boxes).min(axis=1), 10)
+    needed = max(
+        _TYPICAL_OBJECT / typical,
+        _SMALL_OBJECT / small,
+        _THIN_OBJECT / thin,
+        _LEAST_IMAGE / image_side,
+    )
+    most = min(max(1, _TINY_OBJECT / small), 2)
+    return float(f"{min(needed, most):.2g}")

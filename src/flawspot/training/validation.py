@@ -1,0 +1,79 @@
+"""Scoring a network during training, on the very graph and runtime that the line will use."""
+
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawspot.boxes import Floats
+from flawspot.datasets.dataset import Sample
+from flawspot.evaluation.matching import score_image
+from flawspot.evaluation.metrics import MIN_SCORE, Metrics, measure
+from flawspot.evaluation.thresholds import UNMEASURED, choose_thresholds
+from flawspot.images import read_image
+from flawspot.runtime.backends import OpenVinoBackend
+from flawspot.runtime.detector import Detector
+from flawspot.runtime.geometry import Preprocessing
+from flawspot.training.export import to_onnx
+from flawspot.training.networks.network import Network
+from flawspot.training.weights import serialise
+
+_MOST_TRAINING_IMAGES = 50  # scored in place of validation images, where there are none
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """The network at one moment, ready to be saved."""
+
+    graph: bytes
+    weights: bytes
+    thresholds: Floats
+    metrics: Metrics
+    step: int
+
+    @property
+    def quality(self) -> float:
+        return (self.metrics.ap50 or 0) + (self.metrics.ap or 0)
+
+
+class Validator:
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        held_out: bool,
+        classes: tuple[str, ...],
+        preprocessing: Preprocessing,
+        nms_iou: float,
+    ) -> None:
+        # Shuffled, so that any first few are a fair sample; the very first has labels.
+        self.samples = random.Random(0).sample(samples, len(samples))
+        first = next(i for i, sample in enumerate(self.samples) if sample.labels)
+        self.samples.insert(0, self.samples.pop(first))
+        if not held_out:
+            del self.samples[_MOST_TRAINING_IMAGES:]
+        self._held_out, self._classes = held_out, classes
+        self._preprocessing, self._nms_iou = preprocessing, nms_iou
+        self._first_time = True
+
+    def __call__(self, network: Network, step: int, allowance: float) -> Candidate:
+        """The first call settles how many images fit in `allowance` seconds, for all calls."""
+        graph = to_onnx(network)
+        backend = OpenVinoBackend(graph)
+        detector = Detector(backend, self._classes, self._preprocessing, self._nms_iou)
+        scored, stop = [], None
+        for sample in self.samples:
+            found = detector(read_image(sample.path), MIN_SCORE)
+            scored.append(score_image(sample, found, self._classes))
+            stop = stop or time.monotonic() + allowance  # the first image also compiles the graph
+            if self._first_time and time.monotonic() > stop:
+                break
+        del self.samples[len(scored) :]
+        self._first_time = False
+        scored.sort(key=lambda image: image.sample.path)  # equal scores then rank as in `eval`
+        thresholds = choose_thresholds(scored, len(self._classes))
+        if not self._held_out:  # scores on training images are higher than on any new part
+            thresholds = np.minimum(thresholds, UNMEASURED)
+        metrics = measure(scored, self._classes, thresholds)
+        return Candidate(graph, serialise(network), thresholds, metrics, step)

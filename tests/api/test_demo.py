@@ -1,0 +1,20 @@
+import pytest
+
+import flawspot
+from flawspot.cli.main import main
+from flawspot.errors import FlawspotError
+
+
+def test_the_demo_leaves_pictures_a_report_and_a_recipe(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path), "--minutes", "0.3"]) == 0
+    assert "generated" in capsys.readouterr().out
+    assert len(list((tmp_path / "inspected").iterdir())) == 20
+    assert (tmp_path / "report.html").stat().st_size > 10_000
+    assert (tmp_path / "overview.jpg").exists()
+    assert not flawspot.load_recipe(tmp_path / "panel.toml").model.manifest.training.pretrained
+
+
+def test_the_demo_does_not_write_among_a_users_files(tmp_path):
+    (tmp_path / "report.html").touch()
+    with pytest.raises(FlawspotError, match="not empty"):
+        flawspot.demo(out=tmp_path)

@@ -1,0 +1,253 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import write_image, write_text
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flawspot.datasets.dataset import count_labels
+from flawspot.datasets.loading import load_dataset
+from flawspot.errors import DataError
+
+CLASSES = ["dent", "Kratzer ä"]
+DENT = [("dent", (10, 12, 30, 40))]
+
+
+def voc(folder, images):
+    for name, labels in images.items():
+        objects = "".join(
+            f"<object><name>{label}</name><bndbox><xmin>{x1 + 1}</xmin><ymin>{y1 + 1}</ymin>"
+            f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
+            for label, (x1, y1, x2, y2) in labels
+        )
+        text = f"<annotation><filename>stale</filename>{objects}</annotation>"
+        write_text(folder / "Annotations" / f"{name}.xml", text)
+    return folder / "JPEGImages"
+
+
+def yolo(folder, images):
+    write_text(folder / "classes.txt", "\n".join(CLASSES))
+    for name, labels in images.items():
+        lines = [
+            f"{CLASSES.index(label)} {(x1 + x2) / 128} {(y1 + y2) / 96} {(x2 - x1) / 64} {(y2 - y1) / 48}"
+            for label, (x1, y1, x2, y2) in labels
+        ]
+        write_text(folder / "labels" / f"{name}.txt", "\n".join(lines))
+    return folder / "images"
+
+
+def coco(folder, images, file="labels.json"):
+    document = {
+        "categories": [{"id": 7 * i + 3, "name": name} for i, name in enumerate(CLASSES)],
+        "images": [{"id": i, "file_name": f"C:\\old\\{name}.png"} for i, name in enumerate(images)],
+        "annotations": [
+            {
+                "image_id": i,
+                "category_id": 7 * CLASSES.index(label) + 3,
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+            }
+            for i, labels in enumerate(images.values())
+            for label, (x1, y1, x2, y2) in labels
+        ],
+    }
+    write_text(folder / file, document)
+    return folder
+
+
+def labelme(folder, images):
+    for name, labels in images.items():
+        shapes = [
+            {"label": label, "points": [[x2, y1], [x1, y2]], "shape_type": "rectangle"}
+            for label, (x1, y1, x2, y2) in labels
+        ]
+        write_text(folder / f"{name}.json", {"shapes": shapes, "imageWidth": 64, "imageHeight": 48})
+    return folder
+
+
+def write(writer, folder, images, unlabelled=()):
+    image_folder = writer(folder, images)
+    for seed, name in enumerate([*images, *unlabelled]):
+        write_image(image_folder / f"{name}.png", seed)
+    return folder
+
+
+def by_name(dataset):
+    return {sample.path.stem: sample for sample in dataset.samples}
+
+
+every_format = pytest.mark.parametrize("writer", [voc, yolo, coco, labelme])
+boxes = st.tuples(st.integers(0, 30), st.integers(0, 20), st.integers(31, 64), st.integers(21, 48))
+labels = st.lists(st.tuples(st.sampled_from(CLASSES), boxes), max_size=4, unique=True)
+
+
+@every_format
+@settings(max_examples=15)
+@given(st.dictionaries(st.sampled_from(["a", "b c", "d.v2", "é"]), labels, min_size=1))
+def test_every_format_gives_back_what_was_labelled(writer, tmp_path_factory, images):
+    dataset = load_dataset(write(writer, tmp_path_factory.mktemp("data"), images))
+    assert (dataset.format, dataset.problems) == (writer.__name__, ())
+    assert by_name(dataset).keys() == images.keys()
+    for name, sample in by_name(dataset).items():
+        assert list(sample.labels) == [label for label, _ in images[name]]
+        expected = np.reshape([box for _, box in images[name]], (-1, 4))
+        np.testing.assert_allclose(sample.boxes, expected, atol=1e-6)
+
+
+@every_format
+def test_files_saved_by_notepad_read_the_same(writer, tmp_path):
+    write(writer, tmp_path, {"a": DENT * 1 + [(CLASSES[1], (1, 2, 3, 4))]})
+    for file in tmp_path.rglob("*.*"):
+        if file.suffix != ".png":
+            file.write_bytes(
+                b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n"
+            )
+    (tmp_path / "._a.png").write_bytes(b"macOS leaves these")
+    dataset = load_dataset(tmp_path)
+    assert (dataset.problems, dataset.samples[0].labels) == ((), tuple(CLASSES))
+
+
+@every_format
+def test_the_folders_own_splits_are_kept_although_names_repeat(writer, tmp_path):
+    for number, split in enumerate(["train", "valid", "test"]):
+        write(writer, tmp_path / split, {"a": [("dent", (number, 0, 9, 9))]})
+    found = {s.split: round(s.boxes[0, 0]) for s in load_dataset(tmp_path).samples}
+    assert found == {"train": 0, "val": 1, "test": 2}
+    assert [s.split for s in load_dataset(tmp_path / "valid").samples] == [None]
+
+
+@pytest.mark.parametrize(("writer", "good"), [(yolo, 1), (labelme, 1), (voc, 0), (coco, 0)])
+def test_an_image_without_labels_follows_the_formats_convention(writer, good, tmp_path):
+    write(writer, tmp_path, {"a": DENT, "marked good": []}, unlabelled=["b"])
+    for choice, expected in ((None, good), ("good", 1), ("skip", 0)):
+        dataset = load_dataset(tmp_path, unlabelled=choice)
+        assert (dataset.unlabelled_good, dataset.unlabelled_skipped) == (expected, 1 - expected)
+        assert len(dataset.samples) == 2 + expected
+
+
+def test_a_folder_without_any_label_is_not_taken_for_good_parts(tmp_path):
+    write(yolo, tmp_path / "train", {"a": DENT})
+    write_image(tmp_path / "val" / "images" / "a.png")
+    dataset = load_dataset(tmp_path)
+    assert (len(dataset.samples), dataset.unlabelled_skipped) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("writer", "file", "text", "cause"),
+    [
+        (yolo, "labels/b.txt", "0 0.5 0.5 0.2", "neither a box"),
+        (yolo, "labels/b.txt", "0 .5 .5 .2 .2\n5 .5 .5 .2 .2", "line 2: class 5"),
+        (yolo, "labels/b.txt", "0 32 24 10 10", "fractions"),
+        (yolo, "labels/b.txt", "0 nan .5 .2 .2", "fractions"),
+        (yolo, "labels/b.txt", "0 .5 .5 0 .2", "no area"),
+        (voc, "Annotations/b.xml", "<annotation><object>", "cannot be read as XML"),
+        (voc, "Annotations/b.xml", "<annotation><object/></annotation>", "bndbox/xmin"),
+        (labelme, "b.json", '{"shapes": [', "cannot be read as JSON"),
+        (labelme, "b.json", '{"shapes": [{"label": "x", "points": [[1, 1]]}]}', "single point"),
+        (labelme, "b.json", '{"shapes": [], "imageWidth": 48, "imageHeight": 64}', "48 x 64"),
+        (labelme, "b.png", "not a picture", "not a JPEG"),
+    ],
+)
+def test_an_image_with_unreadable_labels_never_becomes_a_good_part(
+    writer, file, text, cause, tmp_path
+):
+    write(writer, tmp_path, {"a": DENT, "b": DENT})
+    write_text(tmp_path / file, text)
+    dataset = load_dataset(tmp_path, unlabelled="good")
+    (problem,) = dataset.problems
+    assert list(by_name(dataset)) == ["a"]
+    assert (problem.file, problem.left_out) == (tmp_path / file, True)
+    assert cause in problem.message
+
+
+def test_two_images_for_one_label_file_are_not_guessed_between(tmp_path):
+    write(yolo, tmp_path, {"a": DENT, "b": DENT})
+    write_image(tmp_path / "images" / "b.jpg")
+    dataset = load_dataset(tmp_path)
+    assert list(by_name(dataset)) == ["a"]
+    assert "b.jpg or" in dataset.problems[0].message
+
+
+def test_two_formats_in_one_folder_need_a_choice(tmp_path):
+    write(labelme, tmp_path, {"a": DENT})
+    coco(tmp_path, {"a": []})
+    with pytest.raises(DataError, match=r"COCO .* and LabelMe .*--format"):
+        load_dataset(tmp_path)
+    assert load_dataset(tmp_path, format="labelme").samples[0].labels == ("dent",)
+    assert load_dataset(tmp_path / "labels.json").samples[0].labels == ()
+
+
+def test_data_yaml_gives_names_as_text_and_splits_under_any_name(tmp_path):
+    for folder in ("monday", "friday"):
+        write_image(tmp_path / "photos" / "images" / folder / "a.png")
+        write_text(tmp_path / "photos" / "labels" / folder / "a.txt", "3 .1 .1 .5 .1 .5 .5")
+    text = "path: ../photos\ntrain: images/monday\nval: [images/friday]\nnames: {0: yes, 3: no}"
+    dataset = load_dataset(write_text(tmp_path / "settings" / "parts.yaml", text))
+    assert dataset.classes == ("yes", "no")
+    assert {s.path.parent.name: s.split for s in dataset.samples} == {
+        "monday": "train",
+        "friday": "val",
+    }
+    np.testing.assert_allclose(dataset.samples[0].boxes, [[6.4, 4.8, 32, 24]])
+
+
+def test_cocos_own_layout_and_a_cut_split_file(tmp_path):
+    for seed, split in enumerate(("train", "val")):
+        coco(tmp_path, {"a": DENT}, f"annotations/instances_{split}2017.json")
+        write_image(tmp_path / f"{split}2017" / "a.png", seed)
+    assert [s.split for s in load_dataset(tmp_path).samples] == ["train", "val"]
+    file = tmp_path / "annotations" / "instances_val2017.json"
+    assert [s.path.parent.name for s in load_dataset(file).samples] == ["val2017"]
+    file.write_text(file.read_text()[:-5])
+    with pytest.raises(DataError, match="instances_val2017"):
+        load_dataset(tmp_path)
+
+
+def test_voc_image_sets_are_splits(tmp_path):
+    write(voc, tmp_path, {"a": DENT, "b": DENT})
+    for split, text in {"train": "a\n", "val": "b\n", "trainval": "a\nb\n"}.items():
+        write_text(tmp_path / "ImageSets" / "Main" / f"{split}.txt", text)
+    assert [s.split for s in load_dataset(tmp_path).samples] == ["train", "val"]
+
+
+def test_labelme_circles_and_lines_become_the_boxes_around_them(tmp_path):
+    shapes = [
+        {"label": "a", "shape_type": "circle", "points": [[20, 20], [23, 24]]},
+        {"label": "a", "shape_type": "line", "points": [[5, 9], [40, 9]]},
+    ]
+    write_text(tmp_path / "a.json", json.dumps({"shapes": shapes}))
+    write_image(tmp_path / "a.png")
+    assert load_dataset(tmp_path).samples[0].boxes.tolist() == [[15, 15, 25, 25], [4, 8, 41, 10]]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "train", "val", "good", "boxes"),
+    [
+        ("neu-det", "voc", 1440, 180, 0, 3779),
+        ("pcb", "coco", 900, 300, 200, 6873),
+        ("pitting", "labelme", 309, 79, 154, 242),
+        ("hardware", "yolo", 75, 15, 0, 3113),
+    ],
+)
+def test_public_sets_are_read_whole(shared_data, name, kind, train, val, good, boxes):
+    dataset = load_dataset(shared_data / name)
+    assert (dataset.format, len(dataset.split("train")), len(dataset.split("val"))) == (
+        kind,
+        train,
+        val,
+    )
+    assert sum(not sample.labels for sample in dataset.samples) == good
+    assert count_labels(dataset.samples).total() == boxes
+
+
+@pytest.mark.parametrize("export", ["pascalvoc_format", "yolo_format", "labelme_format"])
+def test_real_exports_of_the_same_labels_agree(shared_data, export):
+    root = shared_data / "label-exports"
+    expected = by_name(load_dataset(root / "coco_format_v1", root / "images"))
+    found = by_name(load_dataset(root / export, root / "images"))
+    assert len(found) == len(expected) == 100
+    for name, sample in found.items():
+        assert sorted(sample.labels) == sorted(expected[name].labels)
+        np.testing.assert_allclose(
+            np.sort(sample.boxes, 0), np.sort(expected[name].boxes, 0), atol=1.01
+        )

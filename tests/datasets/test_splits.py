@@ -1,0 +1,66 @@
+from pathlib import Path
+
+from helpers import sample
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flawspot.datasets.dataset import Dataset, count_labels
+from flawspot.datasets.splits import split_for_training
+
+BOX = [(0, 0, 5, 5)]
+
+
+def dataset(samples):
+    return Dataset(Path("data"), "yolo", (), tuple(samples), (), 0)
+
+
+def pictures(samples):
+    return {sample.fingerprint for sample in samples}
+
+
+def many(count, label="dent", **options):
+    boxes, labels = (BOX, [label]) if label else ((), ())
+    return [sample(boxes, labels, name=f"{label}{i}", **options) for i in range(count)]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 40), st.sampled_from([None, "train", "val", "test"])),
+        min_size=1,
+        max_size=90,
+    ),
+    st.integers(0, 5),
+)
+def test_no_picture_is_on_both_sides(rows, seed):
+    samples = [sample(BOX, name=str(picture), split=split) for picture, split in rows]
+    split = split_for_training(dataset(samples), seed)
+    assert not pictures(split.train) & pictures(split.val)
+    assert all(sample.split != "test" for sample in split.train + split.val)
+
+
+def test_a_seeded_split_is_stratified_and_repeats():
+    samples = many(80) + many(5, "crack") + many(1, "hole") + many(20, None)
+    split = split_for_training(dataset(samples), seed=1)
+    assert count_labels(split.val) == {"dent": 16, "crack": 1}
+    assert (len(split.train), len(split.val)) == (85, 21)
+    assert pictures(split.val) == pictures(split_for_training(dataset(samples[::-1]), seed=1).val)
+    assert pictures(split.val) != pictures(split_for_training(dataset(samples), seed=2).val)
+
+
+def test_the_datas_own_split_is_kept_without_its_leaks():
+    samples = many(20, split="train") + many(2, split="val")
+    split = split_for_training(dataset(samples), 0)
+    assert (len(split.train), len(split.val), split.own, split.copies_dropped) == (18, 2, True, 2)
+
+
+def test_a_continued_model_is_not_validated_on_what_it_learnt_before():
+    samples = many(60)
+    earlier = pictures(samples[:30])
+    split = split_for_training(dataset(samples), 0, earlier)
+    assert len(split.val) == 6
+    assert not pictures(split.val) & earlier
+
+
+def test_a_handful_of_images_all_train():
+    split = split_for_training(dataset(many(4)), 0)
+    assert (len(split.train), split.val) == (4, [])

@@ -1,0 +1,121 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from helpers import edited_manifest, edited_model, write_text
+
+import flawspot
+from flawspot.errors import FlawspotError, RecipeError
+from flawspot.images import read_image
+
+
+def test_bad_parts_are_ng_with_their_defects_and_good_ones_ok(recipe_path, panels):
+    assert [r.verdict for r in flawspot.inspect(recipe_path, panels / "good")].count("OK") >= 5
+    for result in flawspot.inspect(recipe_path, panels / "bad"):
+        assert result.verdict == "NG"
+        assert {(r.kind, r.label) for r in result.reasons} <= {
+            ("defect", "scratch"),
+            ("defect", "dent"),
+        }
+
+
+def test_teaching_on_bad_parts_does_not_make_them_pass(model, panels, tmp_path, caplog):
+    taught = flawspot.teach(model.path, panels / "bad", out=tmp_path / "r.toml", ignore=["stud"])
+    recipe = flawspot.load_recipe(taught.recipe)
+    assert recipe.thresholds == {name: model.thresholds[name] for name in ("scratch", "dent")}
+    assert len(taught.rejected) == 6
+    assert "calls 6 of the 6 good images NG" in caplog.text
+
+
+def test_a_class_on_every_good_part_stays_a_defect_until_ignored(
+    model_path, panels, tmp_path, caplog
+):
+    taught = flawspot.teach(model_path, panels / "good", out=tmp_path / "r.toml")
+    assert len(taught.rejected) == 6
+    assert "'stud' shows on every good image" in caplog.text
+
+
+def test_teach_refuses_what_would_pass_everything_or_teach_nothing(model, panels, tmp_path):
+    out, good = tmp_path / "r.toml", panels / "good"
+    cases = [
+        ((good, out, model.classes), "every part would be OK"),
+        ((good, out, ["bolt"]), "no class 'bolt'"),
+        ((tmp_path, out, []), "holds no images"),
+        (([], out, []), "no images"),
+        ((tmp_path / "absent.jpg", out, []), "no good image could be read"),
+        ((good, model.path, []), "also an input"),
+    ]
+    for (images, target, ignore), cause in cases:
+        with pytest.raises(FlawspotError, match=cause):
+            flawspot.teach(model.path, images, out=target, ignore=ignore)
+    assert not out.exists()
+
+
+def test_what_cannot_be_judged_is_error(recipe_path, panels):
+    recipe = flawspot.load_recipe(recipe_path)
+    content = (panels / "good" / "good_01.jpg").read_bytes()
+    dark = np.random.default_rng(0).integers(0, 12, (320, 480), np.uint8)
+    white = np.full_like(read_image(content), 255)
+    for image in (content[:3000], b"", panels / "absent.jpg", None, dark, white):
+        result = recipe.inspect(image)
+        assert (result.verdict, [reason.kind for reason in result.reasons]) == ("ERROR", ["image"])
+
+
+def test_a_model_that_gives_nan_never_passes_a_part(model_path, recipe_path, panels, tmp_path):
+    def poison(content):
+        graph = onnx.load_model_from_string(content)
+        for tensor in graph.graph.initializer:
+            if "head.classes" in tensor.name:
+                tensor.raw_data = np.full(tensor.dims, np.nan, np.float32).tobytes()
+        return graph.SerializeToString()
+
+    broken = flawspot.load_model(edited_model(model_path, tmp_path / "m", "graph.onnx", poison))
+    result = flawspot.Recipe(flawspot.load_recipe(recipe_path).rules, broken).inspect(
+        panels / "good" / "good_01.jpg"
+    )
+    assert result.verdict == "ERROR"
+    assert "not finite" in result.reasons[0].message
+    with pytest.raises(FlawspotError, match="not finite"):
+        flawspot.teach(broken.path, panels / "good", out=tmp_path / "r.toml")
+
+
+def test_a_recipe_moves_with_its_model_and_refuses_another(model_path, recipe_path, tmp_path):
+    moved = shutil.copy(recipe_path, tmp_path)
+    with pytest.raises(RecipeError, match="cannot be opened"):
+        flawspot.load_recipe(moved)
+    shutil.copy(model_path, tmp_path)
+    assert flawspot.load_recipe(moved).model.path.parent == tmp_path
+    edited_manifest(model_path, tmp_path / model_path.name, nms_iou=0.9)
+    with pytest.raises(RecipeError, match="has changed"):
+        flawspot.load_recipe(moved)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("threshold = ", "treshold = ", "treshold: unknown key"),
+        ("threshold = ", "threshold = nan #", "threshold"),
+        ("threshold = ", "threshold = 25 #", "less than 1"),
+        ("threshold = ", "threshold = 0,3 #", "not valid TOML"),
+        ("[defects.dent]", "[defects.Dent]", "no class 'Dent'"),
+        ('ignore = ["stud"]', "ignore = []", "'stud' must be either"),
+        ('ignore = ["stud"]', 'ignore = ["stud", "dent"]', "'dent' must be either"),
+        ("format_version = 1", "format_version = 2", "upgrade flawspot"),
+    ],
+)
+def test_a_wrong_edit_is_refused(model_path, recipe_path, tmp_path, old, new, cause):
+    shutil.copy(model_path, tmp_path)
+    edited = write_text(tmp_path / "r.toml", recipe_path.read_text().replace(old, new))
+    with pytest.raises(RecipeError, match=f"r.toml: .*{cause}"):
+        flawspot.load_recipe(edited)
+
+
+def test_an_edit_in_notepad_changes_verdicts(model_path, recipe_path, panels, tmp_path):
+    shutil.copy(model_path, tmp_path)
+    text = recipe_path.read_text().replace("threshold = ", "threshold = 0.999 #")
+    (tmp_path / "r.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert (
+        flawspot.load_recipe(tmp_path / "r.toml").inspect(panels / "bad" / "bad_01.jpg").verdict
+        == "OK"
+    )

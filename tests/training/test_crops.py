@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from helpers import sample
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from flawspot.runtime.geometry import Preprocessing
+from flawspot.training.config import TrainConfig
+from flawspot.training.crops import CropSampler
+from flawspot.training.plan import plan
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from([0.2, 0.45, 0.7, 1, 1.6]),
+    st.integers(130, 700),
+    st.integers(130, 700),
+    st.integers(0, 99),
+)
+def test_boxes_stay_on_their_objects(tmp_path_factory, scale, width, height, seed):
+    pixels = np.zeros((height, width), np.uint8)
+    pixels[30:90, 20:120] = 255
+    Image.fromarray(pixels).save(path := tmp_path_factory.mktemp("crop") / "a.png")
+    samples = [sample([(20, 30, 120, 90)], size=(width, height), path=path)]
+    preprocessing = Preprocessing(scale=scale, multiple=16, crop=96, tile=512)
+    config = TrainConfig(lighting=0, transpose=True)
+    checked = 0
+    for crop in CropSampler(samples, ["dent"], preprocessing, config, seed).batch():
+        rows, columns = np.nonzero(crop.pixels[..., 0] > 127)
+        if len(rows) > 50:
+            seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+            np.testing.assert_allclose(crop.boxes, [seen], atol=0.8)
+            checked += 1
+    assert checked
+
+
+def test_good_parts_and_their_false_alarms_are_sampled(tmp_path):
+    pixels = np.zeros((900, 900), np.uint8)
+    Image.fromarray(pixels).save(path := tmp_path / "a.png")
+    samples = [
+        sample([(5, 5, 30, 30)], size=(900, 900), path=path),
+        sample(size=(900, 900), path=path),
+    ]
+    preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
+    sampler = CropSampler(samples, ["dent"], preprocessing, TrainConfig(batch=200), 0)
+    good = next(crop for crop in sampler.batch() if crop.image == 1)
+    for _ in range(20):
+        sampler.revisit(good, good.transform @ (700, 200, 1))
+    places = [crop.transform @ (700, 200, 1) for crop in sampler.batch() if crop.image == 1]
+    assert sum(((place > 0) & (place < 64)).all() for place in places) > 15
+
+
+@pytest.mark.parametrize(
+    ("side", "image", "scale", "strides"),
+    [
+        (240, 4000, 0.1, (8, 16)),  # large objects are shrunk
+        (10, 4000, 1, (8, 16)),  # small ones are not
+        (4, 640, 2, (8, 16)),  # tiny ones are enlarged
+        (150, 200, 0.96, (8, 16, 32)),  # a small image keeps its texture
+    ],
+)
+def test_the_plan_follows_the_labels(side, image, scale, strides):
+    preprocessing, network = plan(
+        [sample([(0, 0, side, side)], size=(image, image))], TrainConfig()
+    )
+    assert (preprocessing.scale, network.strides) == (scale, strides)
+    assert side * scale < preprocessing.crop <= image * scale
