@@ -1,8 +1,10 @@
 """What a detector found in one image."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from flawspot.boxes import Flags, Floats, Ints
 
@@ -36,6 +38,16 @@ class Detections:
         return Detections(
             self.boxes[which], self.scores[which], self.class_ids[which], self.classes
         )
+
+    def with_boxes(self, boxes: Floats) -> "Detections":
+        return Detections(boxes, self.scores, self.class_ids, self.classes)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Detections"]) -> "Detections":
+        """In the order given, and so not by score."""
+        columns = zip(*((p.boxes, p.scores, p.class_ids) for p in parts), strict=True)
+        boxes, scores, class_ids = map(np.concatenate, columns)
+        return cls(boxes, scores, class_ids, parts[0].classes)
 
     def __len__(self) -> int:
         return len(self.scores)

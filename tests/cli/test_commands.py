@@ -136,14 +136,16 @@ def test_a_class_name_cannot_steer_the_terminal(run, model_path, parts, tmp_path
 
 def test_help_imports_no_heavy_library():
     code = """import atexit, sys; from flawspot.cli.main import main
-atexit.register(lambda: print({"numpy", "pydantic", "torch"} & set(sys.modules))); main(["--help"])"""
+atexit.register(lambda: print({"numpy", "pydantic", "torch"} & set(sys.modules)))
+main(["--help"])"""
     assert run_python(code).stdout.endswith("set()\n")
 
 
 def test_without_pytorch_models_run_and_training_names_its_extra(
     model_path, recipe_path, few_panels, parts, tmp_path
 ):
-    code = """import json, sys; sys.modules.update(dict.fromkeys(["torch", "timm", "rich", "safetensors"]))
+    code = """import json, sys
+sys.modules.update(dict.fromkeys(["torch", "timm", "rich", "safetensors"]))
 from flawspot.cli.main import main
 print([main(words) for words in json.loads(sys.argv[1])])"""
     commands = [

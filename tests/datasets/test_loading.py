@@ -30,7 +30,8 @@ def yolo(folder, images):
     write_text(folder / "classes.txt", "\n".join(CLASSES))
     for name, labels in images.items():
         lines = [
-            f"{CLASSES.index(label)} {(x1 + x2) / 128} {(y1 + y2) / 96} {(x2 - x1) / 64} {(y2 - y1) / 48}"
+            f"{CLASSES.index(label)} {(x1 + x2) / 128} {(y1 + y2) / 96} "
+            f"{(x2 - x1) / 64} {(y2 - y1) / 48}"
             for label, (x1, y1, x2, y2) in labels
         ]
         write_text(folder / "labels" / f"{name}.txt", "\n".join(lines))

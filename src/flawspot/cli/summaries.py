@@ -71,7 +71,7 @@ def training(result: Training) -> None:
     say("These images also chose its weights and thresholds, so new parts may score lower.")
     rows = result.metrics.classes.items()
     if weak := [name for name, row in rows if row.ap50 is not None and row.ap50 < _WEAK_AP50]:
-        say(f"It is weak on {', '.join(weak)}. More --minutes or more examples may help.")
+        say(f"It is weak on {', '.join(weak)}. More time or more examples may help.")
 
 
 def demo(result: Demo) -> None:

@@ -28,8 +28,9 @@ class Selection:
         if self.trained_on:
             text += f" The model was trained on {self.trained_on} of them, which flatters it."
         if self.chose_weights:
+            which = "They" if self.chose_weights == self.images else f"{self.chose_weights} of them"
             text += (
-                f" {self.chose_weights} of them chose its weights and set its thresholds, "
+                f" {which} chose its weights and set its thresholds, "
                 "so the figures are a little optimistic."
             )
         if not (self.trained_on or self.chose_weights):

@@ -10,9 +10,11 @@ from flawspot.errors import ModelError
 from flawspot.images import Pixels, as_rgb
 from flawspot.runtime.backends import Backend
 from flawspot.runtime.geometry import Preprocessing, Span, resize, tiles
-from flawspot.runtime.merging import suppress
+from flawspot.runtime.joining import PIECE_SCORE, join_pieces
+from flawspot.runtime.merging import SUPPORT, suppress, vote
 
-_FAINT, _MOST_FAINT = 0.05, 500
+_LEAST_SCORE = 1e-6
+_FAINT, _MOST_FAINT = 0.025, 500  # below half of any threshold that training chooses
 
 
 @dataclass(frozen=True)
@@ -23,44 +25,52 @@ class Detector:
     nms_iou: float
 
     def __call__(self, pixels: Pixels, min_scores: Floats | float) -> Detections:
-        """`min_scores` is one number, or one for each class."""
+        """`min_scores` is one number, or one for each class. It only filters: no box moves."""
         height, width = pixels.shape[:2]
         size = self.preprocessing.input_size(width, height)
-        scaled = resize(pixels, size)
-        parts = [self._look(scaled, *tile, min_scores) for tile in tiles(*size, self.preprocessing)]
-        found = parts[0]
-        if len(parts) > 1:
-            columns = zip(*((p.boxes, p.scores, p.class_ids) for p in parts), strict=True)
-            boxes, scores, class_ids = map(np.concatenate, columns)
-            found = suppress(Detections(boxes, scores, class_ids, self.classes), self.nms_iou)
+        thresholds = np.full(len(self.classes), min_scores, np.float32)
+        floors = np.maximum(np.minimum(thresholds, PIECE_SCORE), _LEAST_SCORE)
+        found = self._find(resize(pixels, size), floors)
+        found = found.select(found.scores >= thresholds[found.class_ids])
         back = np.array([width / size[0], height / size[1]] * 2, np.float32)
-        boxes = clip(found.boxes * back, width, height)
-        return Detections(boxes, found.scores, found.class_ids, self.classes)
+        return found.with_boxes(clip(found.boxes * back, width, height))
 
-    def _look(self, scaled: Pixels, x: Span, y: Span, min_scores: Floats | float) -> Detections:
-        """The objects whose centres lie in the part of the image that one tile answers for."""
+    def _find(self, scaled: Pixels, floors: Floats) -> Detections:
+        height, width = scaled.shape[:2]
+        cuts = tiles(width, height, self.preprocessing)
+        seen = [self._look(scaled, *cut, floors * SUPPORT) for cut in cuts]
+        kept = [suppress(s.select(s.scores >= floors[s.class_ids]), self.nms_iou) for s in seen]
+        candidates, found = seen[0], kept[0]
+        if len(cuts) > 1:
+            candidates = Detections.concatenate(seen)
+            found = suppress(Detections.concatenate(kept), self.nms_iou)
+        found = vote(found, candidates)
+        if max(width, height) > self.preprocessing.crop:
+            found = join_pieces(found, candidates, self.preprocessing.crop)
+        return found
+
+    def _look(self, scaled: Pixels, x: Span, y: Span, floors: Floats) -> Detections:
+        """The candidates whose centres lie in the part of the image that one tile answers for."""
         tile = np.ascontiguousarray(as_rgb(scaled[y.start : y.stop, x.start : x.stop]))
         boxes, scores = self.backend(tile)
         # NaN fails every comparison, so unchecked it would look like a part without defects.
         if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
             raise ModelError("the model gave scores or boxes that are not finite numbers")
-        cells, class_ids = np.divmod(_candidates(scores, min_scores), scores.shape[1])
+        cells, class_ids = np.divmod(_candidates(scores, floors), scores.shape[1])
         boxes = boxes[cells] + np.array([x.start, y.start] * 2, np.float32)
         found = Detections(boxes, scores[cells, class_ids], class_ids, self.classes)
-        if tile.shape[:2] != scaled.shape[:2]:
-            # Two tiles may place one centre on either side of a seam: both keep it.
-            slack = self.preprocessing.crop / 8
-            middle = centres(boxes)
-            inside = (middle >= (x.first - slack, y.first - slack)) & (
-                middle <= (x.last + slack, y.last + slack)
-            )
-            found = found.select(inside.all(axis=1))
-        return suppress(found, self.nms_iou)
+        if tile.shape[:2] == scaled.shape[:2]:
+            return found
+        # Two tiles may place one centre on either side of a seam: both keep it.
+        slack, middle = self.preprocessing.crop / 8, centres(boxes)
+        after = middle + slack >= (x.first, y.first)
+        before = middle - slack <= (x.last, y.last)
+        return found.select((after & before).all(axis=1))
 
 
-def _candidates(scores: Floats, min_scores: Floats | float) -> Ints:
+def _candidates(scores: Floats, floors: Floats) -> Ints:
     """Flat places in `scores`. Faint ones are limited, since a weak model gives thousands."""
-    places = np.flatnonzero(scores >= min_scores)
+    places = np.flatnonzero(scores >= floors)
     if len(places) <= _MOST_FAINT:
         return places
     values = scores.ravel()[places]

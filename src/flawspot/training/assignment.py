@@ -7,8 +7,8 @@ from torch import Tensor
 
 from flawspot.training.networks.head import Predictions
 
-_CELLS_A_LABEL = 10
-_SCORE_POWER, _IOU_POWER = 0.5, 4.0
+_CELLS_A_LABEL = 6
+_SCORE_POWER, _IOU_POWER = 0.5, 2.0
 
 
 class Labels(NamedTuple):

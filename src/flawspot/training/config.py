@@ -21,7 +21,7 @@ class TrainConfig(BaseModel):
     crop: int | None = Field(None, ge=64, le=1024, multiple_of=32)
     strides: Strides | None = Field(None, min_length=1)
 
-    batch: int = Field(16, ge=2, le=256)
+    batch: int | None = Field(None, ge=2, le=256)
     optimiser: Literal["muon", "adamw"] = "muon"
     learning_rate: float = Field(2e-3, gt=0, le=1)
     weight_decay: float = Field(0.05, ge=0, le=1)
@@ -30,10 +30,10 @@ class TrainConfig(BaseModel):
 
     flip: bool = True
     transpose: bool = False
-    zoom: float = Field(1.25, ge=1, le=4)
-    lighting: float = Field(0.25, ge=0, le=1)
+    zoom: float = Field(1.2, ge=1, le=4)
+    lighting: float = Field(0.2, ge=0, le=1)
 
-    nms_iou: float = Field(0.45, gt=0, le=1)
+    nms_iou: float = Field(0.4, gt=0, le=1)
 
     _check_strides = field_validator("strides")(check_strides)
 

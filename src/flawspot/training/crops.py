@@ -16,6 +16,7 @@ from flawspot.training.config import TrainConfig
 _ON_OBJECTS, _ON_FALSE_ALARMS = 0.7, 0.15  # shares of the crops; the rest fall anywhere
 _LEAST_VISIBLE = 0.4  # of its area, for a cut object to be asked for
 _CACHE_BYTES = 1536 << 20  # images past this are decoded each time they are needed
+_BATCH_PIXELS, _LEAST_BATCH = 32 * 96 * 96, 12
 _FILL = (114, 114, 114)
 
 
@@ -39,6 +40,7 @@ class CropSampler:
     ) -> None:
         self._samples, self._preprocessing, self._config = samples, preprocessing, config
         self._random = np.random.default_rng(seed)
+        self.batch_size = config.batch or max(_BATCH_PIXELS // preprocessing.crop**2, _LEAST_BATCH)
         self._class_ids = [sample.class_ids(classes) for sample in samples]
         self._cache: dict[int, Pixels] = {}
         self._cached_bytes = 0
@@ -51,7 +53,7 @@ class CropSampler:
         self._due: list[int] = []
 
     def batch(self) -> list[Crop]:
-        return [self._cut(*self._pick()) for _ in range(self._config.batch)]
+        return [self._cut(*self._pick()) for _ in range(self.batch_size)]
 
     def revisit(self, crop: Crop, point: Floats) -> None:
         """Remember a place in `crop` where the network saw an object that is not there."""

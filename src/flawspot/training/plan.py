@@ -17,7 +17,7 @@ _SMALL_OBJECT = 11  # nor the smallest tenth below this,
 _THIN_OBJECT = 4  # nor the thinnest tenth below this width,
 _LEAST_IMAGE = 192  # nor the image below this, since texture needs pixels too
 _TINY_OBJECT = 8  # images are enlarged to bring the smallest tenth up to this
-_LEAST_CROP, _MOST_CROP = 128, 256
+_LEAST_CROP, _MOST_CROP = 96, 256
 _NEEDS_STRIDE_32 = 96
 _TILE = 1280
 
