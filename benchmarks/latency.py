@@ -31,7 +31,8 @@ def peer_python() -> Path:
     if not (home / "ready").exists():
         venv.create(home, with_pip=True)
         # Ultralytics is AGPL: it goes only here, with the same OpenVINO as flawspot's.
-        packages = ["ultralytics", f"openvino=={version('openvino')}"]
+        # Its export calls torch.jit.trace, which PyTorch 2.16 no longer has.
+        packages = ["ultralytics", "torch<2.15", f"openvino=={version('openvino')}"]
         subprocess.run([python, "-m", "pip", "install", *packages], check=True)
         (home / "ready").touch()
     return python

@@ -47,19 +47,22 @@ def test_colour_modes_agree_with_pillow(mode, kind):
 
 
 JPEG = encoded("JPEG")
+LZW = encoded("TIFF", compression="tiff_lzw")
 DAMAGED = {
     "empty": b"",
     "text": b"not a picture",
     "cut JPEG": JPEG[: len(JPEG) // 2],
     "cut and closed JPEG": JPEG[: len(JPEG) // 2] + b"\xff\xd9",
     **{f"cut {kind}": encoded(kind)[:-900] for kind in ("PNG", "BMP", "TIFF", "WEBP")},
+    "zeroed TIFF": LZW[:2000] + bytes(9000) + LZW[11_000:],
+    "16-bit TIFF": cv2.imencode(".tif", PIXELS.astype(np.uint16) * 16)[1].tobytes(),
     "16-bit": cv2.imencode(".png", PIXELS.astype(np.uint16) * 16)[1].tobytes(),
     "two pages": encoded("TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]),
 }
 
 
 @pytest.mark.parametrize("fault", DAMAGED)
-def test_a_file_that_cannot_be_read_whole_is_one_line_that_names_it(fault, tmp_path, capfd):
+def test_a_file_that_cannot_be_read_whole_is_one_line_that_names_it(fault, tmp_path):
     (tmp_path / "part.jpg").write_bytes(DAMAGED[fault])
     with pytest.raises(ImageError, match=r"part\.jpg: [^\n]+\Z"):
         read_image(tmp_path / "part.jpg")

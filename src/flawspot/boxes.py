@@ -38,7 +38,7 @@ def intersections(a: Floats, b: Floats) -> Floats:
 def iou(a: Floats, b: Floats) -> Floats:
     """(len(a), len(b)) intersection over union."""
     shared = intersections(a, b)
-    return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-12)
+    return np.asarray(shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-12))
 
 
 def share_inside(a: Floats, b: Floats) -> Floats:

@@ -2,8 +2,10 @@
 
 import os
 import secrets
+import time
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +61,18 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())
-            draft.replace(path)
+            _rename(draft, path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FlawspotError(f"{path}: cannot be written ({error.strerror})") from error
+
+
+def _rename(draft: Path, path: Path) -> None:
+    """Windows refuses while another program, such as a virus scanner, has either file open."""
+    for wait in (0.05, 0.2, 0.75):
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(wait)
+    draft.replace(path)

@@ -10,6 +10,7 @@ import numpy as np
 import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from flawspot.errors import ImageError
 
@@ -17,10 +18,11 @@ Pixels = NDArray[np.uint8]  # (H, W) grey or (H, W, 3) RGB
 ImageSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
 
 # The second row cannot be read. It is listed so that such a photo is an error, not passed over.
-SUFFIXES = frozenset(
+_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
     | {".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".pgm", ".ppm", ".raw"}
 )
+DRAWN = ".marked.jpg"  # ends the names of flawspot's own drawings
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 # EXIF orientation: (swap the axes, then step through rows, step through columns)
 _TURNS = {
@@ -51,6 +53,21 @@ def read_image(source: ImageSource) -> Pixels:
         raise ImageError(f"{name_of(source)}: {cause}") from error
 
 
+def has_image_name(path: Path) -> bool:
+    """Whether a file found in a folder is named like a photo."""
+    return path.suffix.lower() in _SUFFIXES and not path.name.endswith(DRAWN)
+
+
+def has_image_content(path: Path) -> bool:
+    try:
+        Image.open(path, formats=_FORMATS).close()
+    except UnidentifiedImageError:
+        return False
+    except (OSError, ValueError, Image.DecompressionBombError):
+        pass  # it may be one, and reading it will say what is wrong
+    return True
+
+
 def name_of(source: ImageSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "image"
 
@@ -77,6 +94,13 @@ def _decode(encoded: bytes) -> Pixels:
         return _decode_jpeg(encoded, header)
     if getattr(header, "is_animated", False):
         raise ValueError("the file holds several pictures; save each in a file of its own")
+    if isinstance(header, TiffImageFile):  # OpenCV fills in a damaged one
+        if max(header.tag_v2.get(ExifTags.Base.BitsPerSample, (1,))) > 8:
+            raise ValueError("pixels must have 8 bits a channel, and these have more")
+        try:
+            return _from_pillow(header)
+        except OSError as error:
+            raise ValueError(f"damaged or incomplete TIFF file ({error})") from error
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR  # OpenCV applies the orientation itself
     pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
     if pixels is None:

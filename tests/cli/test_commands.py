@@ -59,6 +59,21 @@ def test_a_photo_in_an_unreadable_format_is_not_passed_over(run, recipe_path, tm
     assert run("inspect", recipe_path, tmp_path)[0] == 2
 
 
+def test_no_photo_is_missed_for_its_name_and_no_name_means_no_images(run, recipe_path, parts):
+    (parts / "b.jpg").unlink()
+    (parts / "a.JPG").rename(parts / "SN124")
+    write_text(parts / "notes.txt", "not a picture")
+    for images, status in ((parts, 1), (parts / "*.jpg", 0), (parts / "*.png", 2), ("", 2)):
+        assert run("inspect", recipe_path, images)[0] == status
+
+
+def test_a_picture_that_cannot_be_saved_costs_no_verdict(run, recipe_path, panels, tmp_path):
+    (tmp_path / "bad_01.marked.jpg").mkdir()
+    status, out, err = run("inspect", recipe_path, panels / "bad", "--json", "--draw", tmp_path)
+    assert (status, len(lines(out))) == (2, 6)
+    assert "bad_01.marked.jpg: cannot be written" in err
+
+
 def test_drawing_gives_each_image_its_own_picture_and_spares_the_originals(run, recipe_path, parts):
     shutil.copy(parts / "c.jpg", parts / "a.png")
     originals = {path: path.read_bytes() for path in parts.iterdir()}

@@ -169,6 +169,54 @@ def test_two_images_for_one_label_file_are_not_guessed_between(tmp_path):
     assert "b.jpg or" in dataset.problems[0].message
 
 
+@pytest.mark.parametrize("stray", ["labels/train/b.txt", "images/val/b.xml", "images/val/b.json"])
+def test_an_image_whose_labels_may_lie_elsewhere_is_no_good_part(stray, tmp_path):
+    for seed, name in enumerate(["train/a", "val/c", "val/b"]):
+        write_image(tmp_path / "images" / f"{name}.png", seed)
+    for name in ("labels/train/a.txt", "labels/val/c.png.txt", stray):
+        write_text(tmp_path / name, "0 .5 .5 .2 .2")
+    dataset = load_dataset(tmp_path)
+    assert list(by_name(dataset)) == ["a", "c"]
+    assert "may hold its labels" in dataset.problems[-1].message
+
+
+def test_a_namesake_in_another_folder_does_not_get_the_labels(tmp_path):
+    for seed, name in enumerate(["left/2", "right/1"]):
+        write_image(tmp_path / "images" / f"{name}.png", seed)
+    for name in ("left/1", "left/2"):
+        write_text(tmp_path / "labels" / f"{name}.txt", "0 .5 .5 .2 .2")
+    assert list(by_name(load_dataset(tmp_path))) == ["2"]
+    listed = [{"id": i, "file_name": f"left/{i}.png"} for i in (1, 2)]
+    file = write_text(tmp_path / "c.json", {"images": listed, "annotations": [], "categories": []})
+    assert list(by_name(load_dataset(file))) == ["2"]
+
+
+def test_copies_and_drawings_of_bad_parts_are_no_good_parts(tmp_path):
+    write(labelme, tmp_path, {"a": DENT})
+    write_image(tmp_path / "a - Copy.png", seed=0)
+    write_image(tmp_path / "a.marked.jpg", seed=1)
+    assert list(by_name(load_dataset(tmp_path))) == ["a"]
+
+
+def test_an_empty_box_beside_real_ones_is_dropped_and_named(tmp_path):
+    dataset = load_dataset(write(coco, tmp_path, {"a": [("dent", (5, 5, 5, 9)), *DENT]}))
+    assert dataset.samples[0].boxes.tolist() == [[10, 12, 30, 40]]
+    assert "no area" in dataset.problems[0].message
+
+
+def test_split_lists_from_another_computer_still_split(tmp_path):
+    write(yolo, tmp_path, {"a": DENT, "b": DENT})
+    write_text(tmp_path / "data.yaml", "train: D:\\x\\t.txt\nval: v.txt\ntest: gone\nnames: [dent]")
+    write_text(tmp_path / "t.txt", "/content/set/images/a.png")
+    write_text(tmp_path / "v.txt", "C:\\set\\images\\b.png")
+    dataset = load_dataset(tmp_path)
+    assert [sample.split for sample in dataset.samples] == ["train", "val"]
+    assert "test split, gone, was not found" in dataset.problems[0].message
+    (tmp_path / "v.txt").write_text("images/b.png", encoding="utf-16")
+    with pytest.raises(DataError, match=r"v\.txt: is not UTF-8"):
+        load_dataset(tmp_path)
+
+
 def test_two_formats_in_one_folder_need_a_choice(tmp_path):
     write(labelme, tmp_path, {"a": DENT})
     coco(tmp_path, {"a": []})
@@ -206,7 +254,7 @@ def test_cocos_own_layout_and_a_cut_split_file(tmp_path):
 
 def test_voc_image_sets_are_splits(tmp_path):
     write(voc, tmp_path, {"a": DENT, "b": DENT})
-    for split, text in {"train": "a\n", "val": "b\n", "trainval": "a\nb\n"}.items():
+    for split, text in {"train": "a\n", "val": "b.png\n", "trainval": "a\nb\n"}.items():
         write_text(tmp_path / "ImageSets" / "Main" / f"{split}.txt", text)
     assert [s.split for s in load_dataset(tmp_path).samples] == ["train", "val"]
 
@@ -224,10 +272,10 @@ def test_labelme_circles_and_lines_become_the_boxes_around_them(tmp_path):
 @pytest.mark.parametrize(
     ("name", "kind", "train", "val", "good", "boxes"),
     [
-        ("neu-det", "voc", 1440, 180, 0, 3779),
+        ("neu-det", "voc", 1440, 180, 0, 3778),
         ("pcb", "coco", 900, 300, 200, 6873),
         ("pitting", "labelme", 309, 79, 154, 242),
-        ("hardware", "yolo", 75, 15, 0, 3113),
+        ("hardware", "yolo", 75, 15, 0, 3111),
     ],
 )
 def test_public_sets_are_read_whole(shared_data, name, kind, train, val, good, boxes):

@@ -64,3 +64,8 @@ def test_a_continued_model_is_not_validated_on_what_it_learnt_before():
 def test_a_handful_of_images_all_train():
     split = split_for_training(dataset(many(4)), 0)
     assert (len(split.train), split.val) == (4, [])
+
+
+def test_good_parts_alone_make_no_validation_split():
+    samples = [sample for name in "abcde" for sample in many(2, name)] + many(5, None)
+    assert split_for_training(dataset(samples), 0).val == []

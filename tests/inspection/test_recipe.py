@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from helpers import edited_manifest, edited_model, write_text
+from PIL import Image
 
 import flawspot
 from flawspot.errors import FlawspotError, RecipeError
@@ -25,7 +26,7 @@ def test_teaching_on_bad_parts_does_not_make_them_pass(model, panels, tmp_path, 
     recipe = flawspot.load_recipe(taught.recipe)
     assert recipe.thresholds == {name: model.thresholds[name] for name in ("scratch", "dent")}
     assert len(taught.rejected) == 6
-    assert "calls 6 of the 6 good images NG" in caplog.text
+    assert "does not pass 6 of the 6 good images" in caplog.text
 
 
 def test_a_class_on_every_good_part_stays_a_defect_until_ignored(
@@ -50,6 +51,14 @@ def test_teach_refuses_what_would_pass_everything_or_teach_nothing(model, panels
         with pytest.raises(FlawspotError, match=cause):
             flawspot.teach(model.path, images, out=target, ignore=ignore)
     assert not out.exists()
+
+
+def test_a_blank_frame_among_the_good_does_not_make_blank_frames_pass(model_path, panels, tmp_path):
+    Image.new("L", (480, 320)).save(black := tmp_path / "black.png")
+    images = [panels / "good" / "good_01.jpg", black]
+    taught = flawspot.teach(model_path, images, out=tmp_path / "r.toml", ignore="stud")
+    assert taught.rejected == (black,)
+    assert flawspot.load_recipe(taught.recipe).inspect(black).verdict == "ERROR"
 
 
 def test_what_cannot_be_judged_is_error(recipe_path, panels):

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from flawspot.api.imagefiles import Images, find_images
+from flawspot.api.imagefiles import Drawings, Images, find_images
 from flawspot.detections import Detections
 from flawspot.drawing import Canvas
 from flawspot.errors import ImageError, ModelError
-from flawspot.files import PathLike, write_atomically
+from flawspot.files import PathLike
 from flawspot.images import read_image
 from flawspot.runtime.model import load_model
 
@@ -37,17 +37,20 @@ def detect(
 def detect_each(
     model: PathLike, images: Images, *, min_score: float | None = None, draw: PathLike | None = None
 ) -> Iterator[ImageResult]:
-    files = find_images(images, draw)
+    files = find_images(images)
+    drawings = Drawings(draw, files) if draw else None
     loaded = load_model(model)
-    for path, drawing in files:
+    for file in files:
         try:
-            pixels = read_image(path)
+            pixels = read_image(file.path)
             found = loaded.detect(pixels, min_score)
         except (ImageError, ModelError) as error:
-            yield ImageResult(str(path), None, str(error))
+            yield ImageResult(str(file.path), None, str(error))
             continue
-        if drawing:
+        if drawings:
             canvas = Canvas(pixels)
             canvas.detections(found, loaded.classes)
-            write_atomically(drawing, canvas.to_jpeg(), sync=False)
-        yield ImageResult(str(path), found)
+            drawings.save(file, canvas.to_jpeg())
+        yield ImageResult(str(file.path), found)
+    if drawings:
+        drawings.finish()

@@ -10,7 +10,7 @@ from flawspot.api.imagefiles import Images, find_images
 from flawspot.errors import ImageError, RecipeError
 from flawspot.files import PathLike, check_output
 from flawspot.images import read_image
-from flawspot.inspection.health import contrast, least_contrast
+from flawspot.inspection.health import BLANK, contrast, least_contrast
 from flawspot.inspection.recipefile import (
     DefectRule,
     ImageRules,
@@ -29,7 +29,7 @@ class Teaching:
     recipe: Path
     thresholds: dict[str, float]
     images: int  # that were read
-    rejected: tuple[Path, ...]  # given as good, but NG under this recipe
+    rejected: tuple[Path, ...]  # given as good, but not OK under this recipe
     errors: tuple[str, ...]  # one for each image that could not be read
 
 
@@ -41,7 +41,7 @@ def teach(
     The thresholds are the model's. They are never raised to let `good_images` pass.
     """
     out = Path(out)
-    paths = [file.path for file in find_images(good_images)]
+    paths = list(dict.fromkeys(file.path for file in find_images(good_images)))
     check_output(out, [Path(model), *paths])
     loaded = load_model(model)
     ignored = [ignore] if isinstance(ignore, str) else list(dict.fromkeys(ignore))
@@ -51,7 +51,7 @@ def teach(
     if not thresholds:
         raise RecipeError(f"{model}: with all its classes ignored, every part would be OK")
 
-    contrasts, rejected, errors = [], [], []
+    contrasts, with_defects, errors = {}, set(), []
     images_with: Counter[str] = Counter()
     for path in paths:
         try:
@@ -59,23 +59,27 @@ def teach(
         except ImageError as error:
             errors.append(str(error))
             continue
-        contrasts.append(contrast(pixels))
+        contrasts[path] = contrast(pixels)
         if defects := set(loaded.detect(pixels).labels).intersection(thresholds):
             images_with.update(defects)
-            rejected.append(path)
+            with_defects.add(path)
     if not contrasts:
         raise ImageError(f"no good image could be read: {errors[0]}")
 
+    limit = least_contrast(contrasts.values())
+    rejected = [path for path, seen in contrasts.items() if path in with_defects or seen < limit]
     rules = RecipeFile(
         ignore=ignored,
         model=ModelReference.between(out, loaded.path, loaded.sha256),
-        image=ImageRules(least_contrast=least_contrast(contrasts)),
+        image=ImageRules(least_contrast=limit),
         defects={name: DefectRule(threshold=score) for name, score in thresholds.items()},
     )
     write_recipe_file(out, rules)
+    if limit < BLANK:
+        log.warning("The good images are nearly plain, so a blank frame may be called OK.")
     if rejected:
         log.warning(
-            "This recipe calls %d of the %s NG: %s. The thresholds were not raised for them; "
+            "This recipe does not pass %d of the %s: %s. It was not loosened for them; "
             "`inspect --draw` shows what was found.",
             len(rejected),
             count(len(contrasts), "good image"),

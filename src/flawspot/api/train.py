@@ -69,6 +69,11 @@ def train(
     start = (Path(init), read_model_file(Path(init))[0]) if init else None
     earlier = start[1].manifest if start else None
 
+    for key in ("backbone", "strides", "width"):
+        asked = key in settings.model_fields_set
+        if earlier and asked and getattr(settings, key) != getattr(earlier.network, key):
+            raise FlawspotError(f"{config}: {key} cannot change, since --init keeps the network")
+
     dataset = read_data(data, images, format, unlabelled)
     require_images(dataset)
     split = split_for_training(dataset, seed, set(earlier.training.trained_on if earlier else ()))
@@ -140,6 +145,10 @@ def _describe(dataset: Dataset, split: TrainingSplit) -> None:
         if split.val
         else "too few to spare any",
     )
+    if split.own and (loose := len(dataset.split(None))):
+        log.warning("In none of the data's splits, and so trained on: %s.", count(loose, "image"))
+    if not split.own and dataset.split("val"):
+        log.warning("The data's validation split is not used: it has no labels, or was trained on.")
     if split.copies_dropped:
         copies = count(split.copies_dropped, "training image")
         log.warning("Left out: %s also found in the validation or test split.", copies)

@@ -12,7 +12,7 @@ from flawspot.datasets.formats import coco, labelme, voc, yolo
 from flawspot.datasets.formats.entries import Entry, Reading
 from flawspot.errors import DataError
 from flawspot.files import walk
-from flawspot.images import SUFFIXES
+from flawspot.images import has_image_name
 
 FORMAT_NAMES: dict[Format, str] = {
     "voc": "Pascal VOC",
@@ -28,6 +28,7 @@ class Discovery:
     roots: list[Path]  # the folders that were searched
     images: list[Path]
     reading: Reading
+    unread: list[Path]  # label files in other formats
 
 
 def discover(source: Path, image_folder: Path | None, wanted: Format | None) -> Discovery:
@@ -38,14 +39,15 @@ def discover(source: Path, image_folder: Path | None, wanted: Format | None) -> 
     roots = _roots(source)
     files = _files_below(roots)
     image_files = walk(image_folder) if image_folder else files
-    images = [file for file in image_files if file.suffix.lower() in SUFFIXES]
+    images = [file for file in image_files if has_image_name(file)]
     if source.suffix.lower() == ".json" and source.is_file():
         files, wanted = [source], "coco"
     elif source.is_file():
         files = [source, *(f for f in files if f.suffix.lower() not in yolo.YAML_SUFFIXES)]
         wanted = "yolo"
 
-    documents, broken = _sort_label_files(files, {image.stem.casefold() for image in images})
+    image_names = {name.casefold() for image in images for name in (image.stem, image.name)}
+    documents, broken = _sort_label_files(files, image_names)
     kind = _choose_format(source, documents, broken, wanted)
     if not images:
         raise DataError(
@@ -62,7 +64,9 @@ def discover(source: Path, image_folder: Path | None, wanted: Format | None) -> 
         if kind == "coco":  # it may hold a whole split
             raise DataError(f"{entry.file}: {entry.fault}")
         reading.entries.append(entry)
-    return Discovery(kind, [*roots, *filter(None, [image_folder])], images, reading)
+    unread = [file for other, found in documents.items() if other != kind for file in found]
+    unread += [entry.file for entry in broken if entry.file.suffix.lower() != suffix]
+    return Discovery(kind, [*roots, *filter(None, [image_folder])], images, reading, unread)
 
 
 def _roots(source: Path) -> list[Path]:
@@ -95,14 +99,14 @@ def _files_below(roots: Iterable[Path]) -> list[Path]:
 
 
 def _sort_label_files(
-    files: Iterable[Path], image_stems: set[str]
+    files: Iterable[Path], image_names: set[str]
 ) -> tuple[dict[Format, dict[Path, Any]], list[Entry]]:
     """Parsed label files by format, and the XML and JSON files that cannot be parsed."""
     documents: dict[Format, dict[Path, Any]] = {kind: {} for kind in FORMAT_NAMES}
     broken = []
     for file in files:
         suffix = file.suffix.lower()
-        beside_image = file.stem.casefold() in image_stems
+        beside_image = file.stem.casefold() in image_names
         in_labels = "labels" in (file.parent.name, file.parent.parent.name)
         try:
             if suffix == ".xml":

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,13 @@ def load_dataset(
             if sample:
                 split = index.split_of(sample.path, entries.get(sample.path))
                 samples.append(replace(sample, split=split))
+    # A copy of a bad part's photo is no good part, although it has no label file.
+    bad = {sample.fingerprint: sample.path for sample in samples if sample.labels}
+    for sample in samples:
+        if not sample.labels and sample.fingerprint in bad:
+            message = f"has no boxes but is a copy of {bad[sample.fingerprint]}, so it is left out"
+            problems.append(Problem(sample.path, message))
+    samples = [sample for sample in samples if sample.labels or sample.fingerprint not in bad]
     if len({sample.split for sample in samples}) == 1:  # one split alone divides nothing
         samples = [replace(sample, split=None) for sample in samples]
     classes = tuple(dict.fromkeys([*found.reading.classes, *sorted(count_labels(samples))]))
@@ -61,11 +69,13 @@ def _pair(
     """Each image's readable labels, and every image that any label file may speak of."""
     claims = defaultdict(list)
     unusable = set()
+    strays = list(found.unread)
     for entry in found.reading.entries:
         images = index.images_for(entry)
         if entry.fault:
             message = f"{entry.fault} ({images[0].name} is left out)" if images else entry.fault
         elif not images:
+            strays += [] if found.format == "coco" else [entry.file]
             message = f"its image {entry.image_name or entry.file.stem} was not found"
         elif len(images) > 1:
             message = f"its labels could belong to {images[0]} or {images[1]}, so both are left out"
@@ -79,6 +89,12 @@ def _pair(
             message = f"has different labels in {first.file} and {other.file}, so it is left out"
             problems.append(Problem(image, message, left_out=True))
             unusable.add(image)
+    for file in strays:
+        for image in index.named(file.stem):
+            if image not in claims and image not in unusable:
+                message = f"is left out, since {file} was not used and may hold its labels"
+                problems.append(Problem(image, message, left_out=True))
+                unusable.add(image)
     entries = {image: claim[0] for image, claim in claims.items() if image not in unusable}
     return entries, unusable | set(claims)
 
@@ -95,20 +111,28 @@ def _load(image: Path, entry: Entry | None) -> tuple[Sample | None, list[Problem
         corners = corners * (width, height)
     boxes = clip(np.hstack([corners.min(axis=1), corners.max(axis=1)]), width, height)
 
+    usable = (sides(boxes) > 0).all(axis=1)
+
     problems = []
     if entry:
         fault = None
         if entry.size and all(entry.size) and entry.size != (width, height):
             stated = "{:g} x {:g}".format(*entry.size)
             fault = f"labelled at {stated}, but the image is {width} x {height}"
-        elif not (np.isfinite(corners).all() and (sides(boxes) > 0).all()):
-            fault = "a box has no area inside the picture"
+        elif not np.isfinite(corners).all():
+            fault = "a box has a corner that is not a number"
+        elif labels and not usable.any():
+            fault = "its boxes have no area inside the picture"
         if fault:
             return None, [Problem(entry.file, f"{fault} ({image.name} is left out)", left_out=True)]
         if len(labels) < len(entry.labels):
             problems.append(
                 Problem(entry.file, f"a box of {image.name} is repeated; it counts once")
             )
+        if not usable.all():  # a slip of the mouse; the other boxes keep the part a bad one
+            message = f"a box of {image.name} has no area inside the picture and is dropped"
+            problems.append(Problem(entry.file, message))
+            labels, boxes = list(compress(labels, usable)), boxes[usable]
     sample = Sample(
         path=image,
         width=width,

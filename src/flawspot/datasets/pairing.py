@@ -15,11 +15,17 @@ class ImageIndex:
 
     def __init__(self, found: Discovery) -> None:
         self._found = found
-        self._by_stem = defaultdict(list)
+        self._by_name = defaultdict(list)
         for image in found.images:
-            self._by_stem[image.stem.casefold()].append(image)
+            for name in (image.stem, image.name):  # some tools write `a.jpg.txt`
+                self._by_name[name.casefold()].append(image)
         self._image_folders = {image.parent for image in found.images}
+        self._image_folder_names = {folder.name for folder in self._image_folders}
+        self._label_folder_names = {entry.file.parent.name for entry in found.reading.entries}
         self._folder_split = cache(self._split_of_folder)
+
+    def named(self, name: str) -> list[Path]:
+        return self._by_name.get(name.casefold(), [])
 
     def images_for(self, entry: Entry) -> list[Path]:
         """The best candidates: one, unless the image is missing or the choice is ambiguous."""
@@ -27,10 +33,8 @@ class ImageIndex:
         listed = self._found.format == "coco"
         split = self._split_of_entry(entry)
         # A file for one image goes by its own name first: copies keep the original's inside.
-        for stem in [written.stem] if listed else [entry.file.stem, written.stem, written.name]:
-            candidates = self._by_stem.get(stem.casefold(), [])
-            if not listed:
-                candidates = [c for c in candidates if self._may_pair(entry.file, split, c)]
+        for stem in [written.stem] if listed else [entry.file.stem, written.name, written.stem]:
+            candidates = [c for c in self.named(stem) if self._may_pair(entry, written, split, c)]
             if len(candidates) > 1:
                 ranks = [self._rank(entry.file, written, split, c) for c in candidates]
                 best = max(ranks)
@@ -47,16 +51,28 @@ class ImageIndex:
                 if split := reading.split_by_path.get(place):
                     return split
         return (
-            reading.split_by_stem.get(image.stem)
+            reading.split_by_name.get(image.stem)
+            or reading.split_by_name.get(image.name)
             or (self._split_of_entry(entry) if entry else None)
             or self._folder_split(image.parent)
         )
 
-    def _may_pair(self, file: Path, split: Split | None, image: Path) -> bool:
-        if image.parent == file.parent:
+    def _may_pair(
+        self, entry: Entry, written: PureWindowsPath, split: Split | None, image: Path
+    ) -> bool:
+        """False for a namesake that is evidently another picture."""
+        folder = entry.file.parent
+        if image.parent == folder:
             return True
-        # Where labels lie beside their images, a namesake in another folder is another picture.
-        if file.parent in self._image_folders:
+        if self._found.format == "coco":
+            stated = written.parent.name
+            return stated == image.parent.name or stated not in self._image_folder_names
+        if folder in self._image_folders:  # these labels lie beside their images
+            return False
+        mirrored = (
+            folder.name in self._image_folder_names or image.parent.name in self._label_folder_names
+        )
+        if mirrored and folder.name != image.parent.name:
             return False
         return split is None or self._folder_split(image.parent) in (None, split)
 

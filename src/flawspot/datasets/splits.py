@@ -60,4 +60,4 @@ def _stratified(samples: Sequence[Sample], seed: int, already_trained: Collectio
         # Ordered by content, so that renaming files does not move them to the other side.
         pictures.sort(key=lambda picture: hashlib.sha256(f"{seed} {picture}".encode()).digest())
         chosen.update(pictures[: round(_VALIDATION_SHARE * len(pictures))])
-    return chosen
+    return chosen if any(labels_of[picture] for picture in chosen) else set()

@@ -34,7 +34,7 @@ def confusion(images: Sequence[ScoredImage], thresholds: Floats) -> Ints:
                 counts[rows[offers.argmax()], column] += 1
             else:
                 counts[nothing, column] += 1
-        np.add.at(counts, (rows[unclaimed], nothing), 1)
+        np.add.at(counts[:, nothing], rows[unclaimed], 1)
     return counts
 
 

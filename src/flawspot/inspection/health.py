@@ -1,12 +1,13 @@
 """Whether a frame shows anything at all. A detector finds no defect in a blank one."""
 
-from collections.abc import Iterable
+import statistics
+from collections.abc import Collection
 
 import cv2
 
 from flawspot.images import Pixels
 
-_BLANK = 8.0  # grey levels; sensor noise, averaged as in `contrast`, stays below this
+BLANK = 8.0  # grey levels; sensor noise, averaged as in `contrast`, stays below this
 
 
 def contrast(pixels: Pixels) -> float:
@@ -20,6 +21,6 @@ def contrast(pixels: Pixels) -> float:
     return brightest - darkest
 
 
-def least_contrast(of_good_parts: Iterable[float]) -> float:
-    """Well below every good part, so that an evenly lit, plain part is not taken for a blank."""
-    return min(_BLANK, min(of_good_parts) / 2)
+def least_contrast(of_good_parts: Collection[float]) -> float:
+    """Lower only for parts that are plain as a rule. A stray blank frame does not lower it."""
+    return min(BLANK, statistics.median_high(of_good_parts) / 4)

@@ -3,6 +3,7 @@
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -68,6 +69,6 @@ def write_recipe_file(path: Path, recipe: RecipeFile) -> None:
     document.add(tomlkit.comment("A lower threshold catches more, and rejects more good parts."))
     document.update(recipe.model_dump())
     document.item("ignore").comment("classes that are not defects")
-    limit = document["image"]["least_contrast"]
+    limit: Any = document["image"]["least_contrast"]
     limit.comment("grey levels; a flatter frame is blank, and ERROR")
     write_atomically(path, tomlkit.dumps(document).encode())

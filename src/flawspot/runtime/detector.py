@@ -65,7 +65,7 @@ class Detector:
         slack, middle = self.preprocessing.crop / 8, centres(boxes)
         after = middle + slack >= (x.first, y.first)
         before = middle - slack <= (x.last, y.last)
-        return found.select((after & before).all(axis=1))
+        return found.select(np.flatnonzero((after & before).all(axis=1)))
 
 
 def _candidates(scores: Floats, floors: Floats) -> Ints:

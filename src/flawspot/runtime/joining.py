@@ -4,14 +4,18 @@ Along a long scratch the network's box slides from cell to cell, so its candidat
 chain of well-overlapping boxes. Separate objects, even touching ones, give separate clusters.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from flawspot.boxes import Ints, share_inside, sides
+from flawspot.boxes import Floats, Ints, share_inside, sides
 from flawspot.detections import Detections
 from flawspot.runtime.merging import overlapping
 
 PIECE_SCORE = 0.2  # the least for a link of a chain
-_LINK_IOU = 0.45
+# Firm links show that an object is long. Loose ones then follow it where a thin box steps
+# from one row of cells to the next.
+_FIRM_IOU, _LOOSE_IOU = 0.45, 0.2
 _ON_PIECES = 0.6  # share of a box
 
 
@@ -21,26 +25,36 @@ def join_pieces(found: Detections, candidates: Detections, crop: int) -> Detecti
     if len(pieces) < 2 or len(overlapping(pieces, pieces, 0)[0]) <= len(pieces):
         return found
     links = Detections.concatenate([pieces, candidates.select(candidates.scores >= PIECE_SCORE)])
-    chains = _components(len(links), *overlapping(links, links, _LINK_IOU))[: len(pieces)]
+    is_long = np.zeros(len(pieces), bool)
+    for members in _chains(links, len(pieces), _FIRM_IOU):
+        is_long[members] = sides(_around(pieces.boxes[members])).max() > crop
+    if not is_long.any():
+        return found
+
     boxes, kept = found.boxes.copy(), np.ones(len(found), bool)
-    for strongest in np.flatnonzero(np.bincount(chains) > 1):
-        members = np.flatnonzero(chains == strongest)
-        whole = np.append(boxes[members, :2].min(axis=0), boxes[members, 2:].max(axis=0))
-        if sides(whole).max() > crop:
+    for members in _chains(links, len(pieces), _LOOSE_IOU):
+        if is_long[members].any():
+            strongest = members[0]
             # Weaker boxes that lie on the pieces are the same object too.
             weaker = np.flatnonzero(found.class_ids == found.class_ids[strongest])
             weaker = weaker[weaker > strongest]
             shares = share_inside(found.boxes[weaker], found.boxes[members])
             kept[weaker[shares.sum(axis=1) > _ON_PIECES]] = False
-            boxes[strongest], kept[strongest] = whole, True
+            boxes[strongest], kept[strongest] = _around(found.boxes[members]), True
     return found.with_boxes(boxes).select(kept)
 
 
-def _components(count: int, a: Ints, b: Ints) -> Ints:
-    """For each node, the lowest node that it is connected to. Edges are listed both ways."""
-    lowest = np.arange(count)
+def _chains(links: Detections, pieces: int, min_iou: float) -> Iterator[Ints]:
+    """Each group of two or more among the first `pieces` links that overlaps connect."""
+    a, b = overlapping(links, links, min_iou)  # each pair comes both ways
+    lowest = np.arange(len(links))  # ends as the lowest link that each is connected to
     while not np.array_equal(lowest[a], lowest[b]):
         np.minimum.at(lowest, lowest[a], lowest[b])
         while not np.array_equal(lowest, further := lowest[lowest]):
             lowest = further
-    return lowest
+    for first in np.flatnonzero(np.bincount(lowest[:pieces]) > 1):
+        yield np.flatnonzero(lowest[:pieces] == first)
+
+
+def _around(boxes: Floats) -> Floats:
+    return np.append(boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0))

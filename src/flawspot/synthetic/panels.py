@@ -28,10 +28,14 @@ class Panel:
 
 def make_panel(random: Generator, defects: int) -> Panel:
     """One photo of the panel, in a slightly different place and light each time."""
-    pose = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), random.uniform(-2, 2), 1)
+    turn = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), random.uniform(-2, 2), 1)
+    pose = np.asarray(turn, float)
     pose[:, 2] += random.uniform(-7, 7, 2)
     relief, metal = (
-        cv2.warpAffine(layer, pose, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE)
+        np.asarray(
+            cv2.warpAffine(layer, pose, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REPLICATE),
+            np.float32,
+        )
         for layer in _die()
     )
     studs = np.array(_STUDS) @ pose[:, :2].T + pose[:, 2] + random.normal(0, 1, (len(_STUDS), 2))

@@ -30,8 +30,8 @@ class TrainConfig(BaseModel):
 
     flip: bool = True
     transpose: bool = False
-    zoom: float = Field(1.2, ge=1, le=4)
-    lighting: float = Field(0.2, ge=0, le=1)
+    zoom: float | None = Field(None, ge=1, le=4)
+    lighting: float | None = Field(None, ge=0, le=1)
 
     nms_iou: float = Field(0.4, gt=0, le=1)
 

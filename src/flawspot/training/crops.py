@@ -17,6 +17,7 @@ _ON_OBJECTS, _ON_FALSE_ALARMS = 0.7, 0.15  # shares of the crops; the rest fall 
 _LEAST_VISIBLE = 0.4  # of its area, for a cut object to be asked for
 _CACHE_BYTES = 1536 << 20  # images past this are decoded each time they are needed
 _BATCH_PIXELS, _LEAST_BATCH = 32 * 96 * 96, 12
+_FEW_OBJECTS = 500
 _FILL = (114, 114, 114)
 
 
@@ -46,6 +47,10 @@ class CropSampler:
         self._cached_bytes = 0
         self._false_alarms: deque[tuple[int, Floats]] = deque(maxlen=256)
         self._objects = [(i, box) for i, sample in enumerate(samples) for box in sample.boxes]
+        # A few objects are each seen hundreds of times, and would be learnt by heart.
+        zoom, lighting = (1.5, 0.3) if len(self._objects) < _FEW_OBJECTS else (1.2, 0.2)
+        self._zoom = config.zoom or zoom
+        self._lighting = lighting if config.lighting is None else config.lighting
         # Rare classes come up more often than their share, by the square root of their rarity.
         class_ids = np.concatenate(self._class_ids)
         counts = np.bincount(class_ids)[class_ids]
@@ -81,7 +86,7 @@ class CropSampler:
         linear = transform[:, :2] * shrunk
         # Boxes count from pixel corners, and OpenCV from pixel centres.
         warp = np.column_stack([linear, transform[:, 2] + linear.sum(axis=1) / 2 - 0.5])
-        pixels = np.asarray(cv2.warpAffine(source, warp, (side, side), borderValue=_FILL))
+        pixels = np.asarray(cv2.warpAffine(source, warp, (side, side), borderValue=_FILL), np.uint8)
 
         corners = sample.boxes.reshape(-1, 2, 2) @ transform[:, :2].T + transform[:, 2]
         whole = np.hstack([corners.min(axis=1), corners.max(axis=1)])
@@ -105,7 +110,7 @@ class CropSampler:
         """A random zoom, position and mirroring, as a transform to the crop's pixels."""
         random, config, side = self._random, self._config, self._preprocessing.crop
         size = np.array([sample.width, sample.height])
-        zoom = config.zoom ** (random.uniform(-1, 1) + random.uniform(-0.3, 0.3, 2))
+        zoom = self._zoom ** (random.uniform(-1, 1) + random.uniform(-0.3, 0.3, 2))
         scale = zoom * self._preprocessing.input_size(sample.width, sample.height) / size
         room = size * scale - side  # negative where the image is smaller than the crop
         if focus is None:
@@ -122,10 +127,10 @@ class CropSampler:
         return transform[::-1] if config.transpose and random.random() < 0.5 else transform
 
     def _relight(self, pixels: Pixels) -> Pixels:
-        gain, gamma, lift = self._random.uniform(-1, 1, 3) * self._config.lighting
+        gain, gamma, lift = self._random.uniform(-1, 1, 3) * self._lighting
         levels = np.linspace(0, 1, 256) ** np.exp(gamma) * np.exp(gain) + lift / 4
         if pixels.ndim == 3:
-            cast = self._random.uniform(-0.2, 0.2, 3) * self._config.lighting
+            cast = self._random.uniform(-0.2, 0.2, 3) * self._lighting
             levels = levels[:, None, None] * (1 + cast)
         table = np.clip(levels * 255 + 0.5, 0, 255).astype(np.uint8)
         return as_rgb(np.asarray(cv2.LUT(pixels, table)))

@@ -37,7 +37,7 @@ class Trainer:
         self._working = copy.deepcopy(network).train()
         if freeze_stem:  # the largest feature maps, and edges are the same on any part
             self._working.backbone.stem = folded(self._working.backbone.stem)
-        self._working.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._working.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self._bf16 = uses_bf16(config.precision, device)
         if self._bf16:
             keep_delicate_layers_in_f32(self._working)

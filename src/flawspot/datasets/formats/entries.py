@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flawspot.datasets.dataset import Problem, Split
+from flawspot.errors import DataError
 
 
 class Label(NamedTuple):
@@ -43,7 +44,15 @@ class Reading:
     classes: list[str] = field(default_factory=list)  # those declared, in their order
     problems: list[Problem] = field(default_factory=list)
     split_by_path: dict[Path, Split] = field(default_factory=dict)  # resolved folders and images
-    split_by_stem: dict[str, Split] = field(default_factory=dict)
+    split_by_name: dict[str, Split] = field(default_factory=dict)  # with or without the suffix
+
+
+def read_lines(file: Path) -> list[str]:
+    """A list of names, one a line."""
+    try:
+        return [line.strip() for line in file.read_text(encoding="utf-8-sig").strip().splitlines()]
+    except UnicodeDecodeError as error:
+        raise DataError(f"{file}: is not UTF-8 text; save it again as UTF-8") from error
 
 
 def class_name(value: object) -> str:

@@ -1,11 +1,11 @@
 """Pascal VOC: an XML file for each image."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import Element
 
 from flawspot.datasets.dataset import split_named
-from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name
+from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name, read_lines
 
 
 def read(documents: Mapping[Path, Element], files: Sequence[Path]) -> Reading:
@@ -13,8 +13,8 @@ def read(documents: Mapping[Path, Element], files: Sequence[Path]) -> Reading:
     for file in files:
         listed = file.parent.name == "Main" and file.stem in ("train", "val", "test")
         if listed and (split := split_named(file.stem)):
-            for line in file.read_text(encoding="utf-8-sig").splitlines():
-                reading.split_by_stem.setdefault(Path(line.strip()).name, split)
+            for line in read_lines(file):
+                reading.split_by_name.setdefault(PureWindowsPath(line).name, split)
     return reading
 
 

@@ -1,5 +1,6 @@
 """YOLO: a text file for each image, and class names in `data.yaml` or `classes.txt`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import yaml
 
 from flawspot.datasets.dataset import SPLITS, Problem
-from flawspot.datasets.formats.entries import Entry, Label, Reading, bounds, class_name
+from flawspot.datasets.formats.entries import Entry, Label, Reading, bounds, class_name, read_lines
 from flawspot.errors import DataError
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -29,20 +30,27 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 
 def named_paths(file: Path, settings: dict[str, Any], key: str) -> list[Path]:
-    """The folders, or the listed images, that a split's key names. Stale paths are passed over."""
-    value, base = settings.get(key) or [], Path(str(settings.get("path", "")))
+    """The folders, or the listed images, that a split's key names and that can be found."""
+    value, base = settings.get(key) or [], file.parent / str(settings.get("path", ""))
     paths = []
     for name in value if isinstance(value, list) else [value]:
-        name = str(name).replace("\\", "/")
-        # Roboflow writes `../train/images` for a folder that lies beside the file.
-        places = (name.removeprefix("../"), base / name, name)
-        path = next((p for place in places if (p := file.parent / place).exists()), None)
+        path = _locate(str(name), [base, file.parent])
         if path and path.is_file():
-            lines = path.read_text(encoding="utf-8-sig").replace("\\", "/").splitlines()
-            paths += [path.parent / line.strip() for line in lines if line.strip()]
-        elif path:
+            paths += [_locate(line, [path.parent, base]) for line in read_lines(path) if line]
+        else:
             paths.append(path)
-    return [path.resolve() for path in paths if path.exists()]
+    return [path.resolve() for path in paths if path]
+
+
+def _locate(name: str, folders: Sequence[Path]) -> Path | None:
+    """A path is often another computer's, so its start is cut off until the rest is found."""
+    # Roboflow writes `../train/images` for a folder that lies beside the file.
+    written = Path(name.replace("\\", "/"))
+    tails = [Path(*written.parts[cut:]) for cut in range(1, len(written.parts))]
+    tails = [tail for tail in tails if tail != Path("images")]  # that would be every split
+    first = [tails[0]] if tails and written.parts[0] == ".." else []
+    places = (folder / tail for tail in (*first, written, *tails) for folder in folders)
+    return next((place for place in places if os.path.exists(place)), None)  # noqa: PTH110
 
 
 def read(label_files: Sequence[Path], files: Sequence[Path]) -> Reading:
@@ -53,7 +61,11 @@ def read(label_files: Sequence[Path], files: Sequence[Path]) -> Reading:
     }
     for file, settings in described.items():
         for split in SPLITS:
-            for path in named_paths(file, settings, split):
+            paths = named_paths(file, settings, split)
+            if settings.get(split) and not paths:
+                message = f"its {split} split, {settings[split]}, was not found"
+                reading.problems.append(Problem(file, message))
+            for path in paths:
                 reading.split_by_path.setdefault(path, split)
     lists = {file: _names(file, settings["names"]) for file, settings in described.items()}
     lists = lists or {file: _names(file, None) for file in files if is_name_list(file)}
@@ -73,7 +85,7 @@ def read(label_files: Sequence[Path], files: Sequence[Path]) -> Reading:
 def _names(file: Path, declared: Any) -> dict[int, str]:
     try:
         if declared is None:
-            declared = file.read_text(encoding="utf-8-sig").strip().splitlines()
+            declared = read_lines(file)
         if not isinstance(declared, list | dict):
             raise ValueError("`names` is not a list")
         pairs = declared.items() if isinstance(declared, dict) else enumerate(declared)

@@ -1,5 +1,7 @@
 """Backbones from timm, cut off after the coarsest stride that the detector uses."""
 
+from typing import Any
+
 import timm
 from torch import Tensor, nn
 
@@ -11,12 +13,12 @@ class Backbone(nn.Module):
         self, name: str, strides: tuple[int, ...], weights: dict[str, Tensor] | None = None
     ) -> None:
         super().__init__()
-        source = timm.create_model(name, features_only=True)
+        source: Any = timm.create_model(name, features_only=True)
         if weights is not None:  # they include the classifier, which is not built here
             source.load_state_dict({name: weights[name] for name in source.state_dict()})
         info = source.feature_info
         channels = dict(zip(info.reduction(), info.channels(), strict=True))
-        blocks = list(source.get_submodule("blocks").children())
+        blocks = list(source.blocks)
         # timm counts the classifier's wide last layer as stride 32; the stage before it is enough.
         channels[32] = blocks[-1][0].conv.in_channels
         self.stem: nn.Module = nn.Sequential(source.conv_stem, source.bn1, blocks[0])
