@@ -26,7 +26,7 @@ def test_boxes_stay_on_their_objects(tmp_path_factory, scale, width, height, see
     preprocessing = Preprocessing(scale=scale, multiple=16, crop=96, tile=512)
     config = TrainConfig(lighting=0, transpose=True)
     checked = 0
-    for crop in CropSampler(samples, ["dent"], preprocessing, config, seed).batch():
+    for crop in CropSampler(samples, ["dent"], preprocessing, config, seed).batch(0):
         rows, columns = np.nonzero(crop.pixels[..., 0] > 127)
         if len(rows) > 50:
             seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
@@ -44,10 +44,10 @@ def test_good_parts_and_their_false_alarms_are_sampled(tmp_path):
     ]
     preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
     sampler = CropSampler(samples, ["dent"], preprocessing, TrainConfig(batch=200), 0)
-    good = next(crop for crop in sampler.batch() if crop.image == 1)
-    for _ in range(20):
-        sampler.revisit(good, good.transform @ (700, 200, 1))
-    places = [crop.transform @ (700, 200, 1) for crop in sampler.batch() if crop.image == 1]
+    good = next(crop for crop in sampler.batch(0) if crop.image == 1)
+    for _ in range(80):
+        sampler.revisit(good, good.transform @ (700, 200, 1), 0.9)
+    places = [crop.transform @ (700, 200, 1) for crop in sampler.batch(0) if crop.image == 1]
     assert sum(((place > 0) & (place < 64)).all() for place in places) > 15
 
 

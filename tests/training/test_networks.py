@@ -70,7 +70,7 @@ def test_every_label_gets_cells_and_slivers_are_not_background():
     labels = Labels(
         torch.tensor([0, 0, 1]), boxes, torch.tensor([0, 1, 1]), torch.tensor([False, False, True])
     )
-    targets = assign(predictions, labels, 8)
+    targets = assign(predictions, labels, 8, 0.5)
     assert torch.equal(targets.boxes.unique(dim=0), boxes[:2])
     assert (targets.scores[0].amax(dim=0) > 0).all()
     assert not targets.scores[1].any()
@@ -82,6 +82,6 @@ def test_every_label_gets_cells_and_slivers_are_not_background():
 def test_a_batch_of_good_parts_is_all_background():
     predictions = network()(torch.zeros(2, 64, 64, 3, dtype=torch.uint8))
     none = torch.zeros(0, dtype=torch.long)
-    targets = assign(predictions, Labels(none, torch.zeros(0, 4), none, none.bool()), 8)
+    targets = assign(predictions, Labels(none, torch.zeros(0, 4), none, none.bool()), 8, 0.5)
     assert targets.counted.all()
     assert not targets.scores.any()

@@ -83,6 +83,5 @@ def demo(result: Demo) -> None:
     say(f"Of {len(result.good)} fresh good panels, {passed} are OK.")
     say(f"Pictures: {result.overview} and {result.folder / 'inspected'}")
     say(f"Report:   {result.report}")
-    say(
-        f"Try:      {command_line('inspect', result.folder / 'panel.toml', result.folder / 'parts')}"
-    )
+    again = command_line("inspect", result.folder / "panel.toml", result.folder / "parts")
+    say(f"Try:      {again}")

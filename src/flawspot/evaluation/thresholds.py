@@ -8,9 +8,10 @@ from flawspot.boxes import Floats
 from flawspot.evaluation.matching import ScoredImage
 from flawspot.evaluation.metrics import Ranking, rank
 
-_CANDIDATES = np.arange(5, 51) / 100  # no class ever needs more than even odds to be reported
+_CANDIDATES = np.arange(5, 51) / 100  # F2 alone never asks for more than even odds
 UNMEASURED = 0.25  # for a class that validation says too little about
 _ENOUGH_LABELS = 20
+_BEARABLE_OVERKILL, _MOST_HITS_LOST, _MARGIN = 0.08, 0.05, 0.05
 _BETA = 2  # F2: a miss weighs four times as much as a false alarm
 
 
@@ -23,7 +24,42 @@ def choose_thresholds(images: Sequence[ScoredImage], class_count: int) -> Floats
     chosen = [
         _best([r]) if r.labels >= _ENOUGH_LABELS else min(_best([r]), common) for r in rankings
     ]
-    return np.array(chosen, np.float32)
+    return _spare_good_parts(images, rankings, np.array(chosen, np.float32))
+
+
+def _spare_good_parts(
+    images: Sequence[ScoredImage], rankings: Sequence[Ranking], thresholds: Floats
+) -> Floats:
+    """F2 counts boxes, but one false box rejects a whole part. Lift the thresholds against that.
+
+    Only as far as every bad part stays caught with a margin, and few defects go unreported.
+    """
+    good = [image for image in images if not image.sample.labels]
+    if len(good) < _ENOUGH_LABELS:
+        return thresholds
+
+    def rejected(levels: Floats) -> int:
+        return sum(bool(image.shown(levels).any()) for image in good)
+
+    def hits(levels: Floats) -> int:
+        return sum(int(r.counts(levels[[i]])[0][0]) for i, r in enumerate(rankings))
+
+    # For each bad part that is caught, the score that it is caught by.
+    caught_by = [
+        image.found.scores[shown].max()
+        for image in images
+        if image.sample.labels and (shown := image.shown(thresholds)).any()
+    ]
+    ceiling = min(caught_by, default=0) - _MARGIN
+    best = thresholds
+    for floor in np.arange(thresholds.min(), ceiling, 0.01, np.float32):
+        lifted = np.maximum(thresholds, floor.round(2))
+        enough = rejected(best) <= _BEARABLE_OVERKILL * len(good)
+        if enough or hits(lifted) < (1 - _MOST_HITS_LOST) * hits(thresholds):
+            break
+        if rejected(lifted) < rejected(best):
+            best = lifted
+    return best
 
 
 def _best(rankings: Sequence[Ranking]) -> float:

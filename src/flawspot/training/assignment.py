@@ -8,7 +8,7 @@ from torch import Tensor
 from flawspot.training.networks.head import Predictions
 
 _CELLS_A_LABEL = 6
-_SCORE_POWER, _IOU_POWER = 0.5, 2.0
+_SCORE_POWER = 0.5
 
 
 class Labels(NamedTuple):
@@ -40,7 +40,10 @@ def overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @torch.no_grad()
-def assign(predictions: Predictions, labels: Labels, finest_stride: int) -> Targets:
+def assign(
+    predictions: Predictions, labels: Labels, finest_stride: int, progress: float
+) -> Targets:
+    """A good fit counts for more as `progress` goes from 0 to 1: early boxes say little."""
     batch, cells, _ = predictions.logits.shape
     # A thin box is widened, so that it has cells to choose from.
     centre = (labels.boxes[:, None, :2] + labels.boxes[:, None, 2:]) / 2
@@ -49,7 +52,7 @@ def assign(predictions: Predictions, labels: Labels, finest_stride: int) -> Targ
 
     fit, _ = overlap(predictions.boxes[labels.image], labels.boxes[:, None])
     score = predictions.logits[labels.image, :, labels.class_ids].sigmoid()
-    alignment = score**_SCORE_POWER * fit**_IOU_POWER + 1e-20
+    alignment = score**_SCORE_POWER * fit ** (2 + 2 * progress) + 1e-20
     alignment *= inside & ~labels.ignored[:, None]
     top, top_cells = alignment.topk(min(_CELLS_A_LABEL, cells), dim=1)
     label, rank = top.nonzero(as_tuple=True)

@@ -13,11 +13,15 @@ from flawspot.images import Pixels, as_rgb, read_image
 from flawspot.runtime.geometry import Preprocessing, halve_towards
 from flawspot.training.config import TrainConfig
 
-_ON_OBJECTS, _ON_FALSE_ALARMS = 0.7, 0.15  # shares of the crops; the rest fall anywhere
+_ON_OBJECTS, _ON_FALSE_ALARMS = 0.62, 0.23  # shares of the crops; the rest fall anywhere
 _LEAST_VISIBLE = 0.4  # of its area, for a cut object to be asked for
 _CACHE_BYTES = 1536 << 20  # images past this are decoded each time they are needed
 _BATCH_PIXELS, _LEAST_BATCH = 32 * 96 * 96, 12
 _FEW_OBJECTS = 500
+_REMEMBERED = 2048  # false alarms
+# From here on, crops are not mirrored and hardly zoomed. The network then learns the objects'
+# true sizes and the labeller's habits, such as more margin on one side.
+_SETTLE_FROM = 0.75
 _FILL = (114, 114, 114)
 
 
@@ -45,10 +49,12 @@ class CropSampler:
         self._class_ids = [sample.class_ids(classes) for sample in samples]
         self._cache: dict[int, Pixels] = {}
         self._cached_bytes = 0
-        self._false_alarms: deque[tuple[int, Floats]] = deque(maxlen=256)
+        self._false_alarms: deque[tuple[int, Floats]] = deque(maxlen=_REMEMBERED)
+        self._urgency: deque[float] = deque(maxlen=_REMEMBERED)  # one for each of those
         self._objects = [(i, box) for i, sample in enumerate(samples) for box in sample.boxes]
         # A few objects are each seen hundreds of times, and would be learnt by heart.
-        zoom, lighting = (1.5, 0.3) if len(self._objects) < _FEW_OBJECTS else (1.2, 0.2)
+        self._few = len(self._objects) < _FEW_OBJECTS
+        zoom, lighting = (1.5, 0.3) if self._few else (1.2, 0.2)
         self._zoom = config.zoom or zoom
         self._lighting = lighting if config.lighting is None else config.lighting
         # Rare classes come up more often than their share, by the square root of their rarity.
@@ -57,13 +63,16 @@ class CropSampler:
         self._repeats = np.minimum(np.sqrt(counts.max() / counts), 10)
         self._due: list[int] = []
 
-    def batch(self) -> list[Crop]:
-        return [self._cut(*self._pick()) for _ in range(self.batch_size)]
+    def batch(self, progress: float) -> list[Crop]:
+        """`progress` runs from 0 to 1 over the training."""
+        settling = progress >= _SETTLE_FROM and not self._few
+        return [self._cut(*self._pick(), settling) for _ in range(self.batch_size)]
 
-    def revisit(self, crop: Crop, point: Floats) -> None:
+    def revisit(self, crop: Crop, point: Floats, score: float) -> None:
         """Remember a place in `crop` where the network saw an object that is not there."""
         place = np.linalg.solve(crop.transform[:, :2], point - crop.transform[:, 2])
         self._false_alarms.append((crop.image, np.tile(place, 2)))
+        self._urgency.append(score**4)
 
     def _pick(self) -> tuple[int, Floats | None]:
         """An image, and a box that the crop should show."""
@@ -75,12 +84,17 @@ class CropSampler:
                 self._due = self._random.permutation(turns).tolist()
             return self._objects[self._due.pop()]
         if draw < _ON_OBJECTS + _ON_FALSE_ALARMS and len(self._false_alarms) > 16:
-            return self._false_alarms[self._random.integers(len(self._false_alarms))]
+            # Strong ones first. One that is still false on its next visit comes back by itself.
+            urgency = np.cumsum(self._urgency)
+            chosen = int(np.searchsorted(urgency, self._random.random() * urgency[-1]))
+            place = self._false_alarms[chosen]
+            del self._false_alarms[chosen], self._urgency[chosen]
+            return place
         return int(self._random.integers(len(self._samples))), None
 
-    def _cut(self, image: int, focus: Floats | None) -> Crop:
+    def _cut(self, image: int, focus: Floats | None, settling: bool) -> Crop:
         sample, side = self._samples[image], self._preprocessing.crop
-        transform = self._place(sample, focus)
+        transform = self._place(sample, focus, settling)
         source = self._pixels(image)
         shrunk = np.array([sample.width, sample.height]) / source.shape[1::-1]
         linear = transform[:, :2] * shrunk
@@ -106,11 +120,12 @@ class CropSampler:
             transform,
         )
 
-    def _place(self, sample: Sample, focus: Floats | None) -> Floats:
+    def _place(self, sample: Sample, focus: Floats | None, settling: bool) -> Floats:
         """A random zoom, position and mirroring, as a transform to the crop's pixels."""
         random, config, side = self._random, self._config, self._preprocessing.crop
         size = np.array([sample.width, sample.height])
-        zoom = self._zoom ** (random.uniform(-1, 1) + random.uniform(-0.3, 0.3, 2))
+        most = self._zoom**0.25 if settling else self._zoom
+        zoom = most ** (random.uniform(-1, 1) + random.uniform(-0.3, 0.3, 2))
         scale = zoom * self._preprocessing.input_size(sample.width, sample.height) / size
         room = size * scale - side  # negative where the image is smaller than the crop
         if focus is None:
@@ -121,6 +136,8 @@ class CropSampler:
             start = centres(focus) * scale - side / 2 + random.uniform(-1, 1, 2) * play
         start = np.where(room > 0, np.clip(start, 0, np.abs(room)), random.random(2) * room)
         transform = np.column_stack([np.diag(scale), -start])
+        if settling:
+            return transform
         for axis in (0, 1):
             if config.flip and random.random() < 0.5:
                 transform[axis] = (0, 0, side) - transform[axis]

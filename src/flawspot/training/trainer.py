@@ -53,12 +53,12 @@ class Trainer:
 
     def step(self, progress: float) -> float:
         """Learn from one batch and return its loss. `progress` runs from 0 to 1."""
-        crops = self._sampler.batch()
+        crops = self._sampler.batch(progress)
         images = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(self._device)
         labels = self._collate(crops)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
             predictions = self._working(images)
-        targets = assign(predictions, labels, self._working.head.strides[0])
+        targets = assign(predictions, labels, self._working.head.strides[0], progress)
         loss = detection_loss(predictions, targets, self._config.box_weight)
         self._working.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
@@ -95,4 +95,4 @@ class Trainer:
         points = predictions.points[cells].cpu().numpy()
         for crop, score, point in zip(crops, strongest.tolist(), points, strict=True):
             if score > _FALSE_ALARM_SCORE:
-                self._sampler.revisit(crop, point)
+                self._sampler.revisit(crop, point, score)

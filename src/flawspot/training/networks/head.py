@@ -19,10 +19,7 @@ class DistanceHead(nn.Module):
     def __init__(self, width: int, strides: tuple[int, ...], class_count: int) -> None:
         super().__init__()
         self.strides = strides
-        # The finest level has most of the cells, so it gets the cheaper layer.
-        self.refine = nn.ModuleList(
-            conv_block(width, width, 1 if stride == strides[0] else 3) for stride in strides
-        )
+        self.refine = nn.ModuleList(conv_block(width, width, 3) for _ in strides)
         self.sides = nn.ModuleList(_output(width, 4, math.log(3)) for _ in strides)
         self.classes = nn.ModuleList(_output(width, class_count, -4.6) for _ in strides)  # 1%
 
