@@ -140,6 +140,25 @@ def test_a_threshold_favours_catching_defects():
     assert threshold_for([0.9] * 20 + [0.2] * 10, [0.21] * 20) <= 0.2
 
 
-def test_a_threshold_lies_in_the_gap_and_never_above_even_odds():
+def test_a_threshold_lies_in_the_gap():
     assert 0.2 < threshold_for([0.45] * 30, [0.1] * 30) < 0.35
-    assert threshold_for([0.95] * 30, [0.9] * 300) <= 0.5
+
+
+def test_good_parts_are_spared_but_never_at_the_cost_of_a_bad_one():
+    assert 0.6 < threshold_for([0.9] * 60, [0.605] * 30) < 0.65
+    assert threshold_for([0.9] * 59 + [0.62], [0.605] * 30) <= 0.5
+    assert threshold_for([0.9] * 59 + [0.55], [0.605] * 30) <= 0.5
+
+
+def test_good_parts_are_not_spared_at_the_cost_of_many_defects_or_of_a_rare_class():
+    def thresholds(second_class, parts_with_it):
+        boxes = [(0, 0, 10, 10), (20, 0, 30, 10)]
+        rows = [(0, 0.9, boxes[0]), ("ab".index(second_class), 0.55, boxes[1])]
+        scenes = [(sample(boxes, ["a", second_class]), rows)] * parts_with_it
+        scenes += [(sample(boxes[:1], "a"), rows[:1])] * 60
+        scenes += [(sample(), [(0, 0.605, boxes[0])])] * 30
+        return choose_thresholds([score_image(s, detections(r, "ab"), "ab") for s, r in scenes], 2)
+
+    assert thresholds("a", 20)[0] <= 0.5
+    common, rare = thresholds("b", 2)
+    assert common > 0.6 > 0.55 > rare

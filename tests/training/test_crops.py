@@ -35,6 +35,17 @@ def test_boxes_stay_on_their_objects(tmp_path_factory, scale, width, height, see
     assert checked
 
 
+@pytest.mark.parametrize(("objects", "settles"), [(500, True), (499, False)])
+def test_late_crops_are_plain_unless_objects_are_few(tmp_path, objects, settles):
+    Image.new("L", (128, 128)).save(path := tmp_path / "a.png")
+    samples = [sample([(5, 5, 30, 30)], size=(128, 128), path=path)] * objects
+    preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
+    sampler = CropSampler(samples, ["dent"], preprocessing, TrainConfig(), 0)
+    early, late = (np.array([c.transform[0, 0] for c in sampler.batch(p)]) for p in (0.5, 0.9))
+    assert early.min() < 0
+    assert (np.abs(late - 1).max() < 0.07) == settles
+
+
 def test_good_parts_and_their_false_alarms_are_sampled(tmp_path):
     pixels = np.zeros((900, 900), np.uint8)
     Image.fromarray(pixels).save(path := tmp_path / "a.png")
