@@ -92,11 +92,10 @@ def small_washers(model: Path, data: Path) -> Iterator[Figure]:
     yield Figure(f"recall on {len(found)} washers under 16 px", float(np.mean(found)), 0.7)
 
 
-def measure(name: str, data: Path, time_factor: int | None) -> Iterator[Figure]:
-    minutes, ap50, ap = TARGETS[name]
+def measure(name: str, data: Path, minutes: float | None) -> Iterator[Figure]:
+    _, ap50, ap = TARGETS[name]
     model = WORK / f"{name}.flawspot"
-    if time_factor:
-        minutes *= time_factor
+    if minutes:
         _, seconds, memory = run("train", data, "--out", model, "--minutes", minutes)
         yield Figure("training, seconds", seconds, most=minutes * 60)
         yield Figure("training, peak MiB", memory, most=4096)
@@ -112,16 +111,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("root", type=Path, help=f"the folder that holds {', '.join(TARGETS)}")
     parser.add_argument("sets", nargs="*", default=list(TARGETS))
+    parser.add_argument("--minutes", type=float, help="train for this long instead")
     parser.add_argument("--reuse", action="store_true", help="score the last run's models")
     options = parser.parse_args()
     # Asked in another process: a child's peak memory starts from its parent's.
     has_bf16 = subprocess.check_output([sys.executable, "-c", _HAS_BF16], text=True) == "True\n"
-    time_factor = None if options.reuse else 1 if has_bf16 else 2
 
     print("| Data | Figure | Measured | Target |\n|---|---|---|---|")
     all_met = True
     for name in options.sets:
-        for figure in measure(name, options.root / name, time_factor):
+        minutes = options.minutes or TARGETS[name][0] * (1 if has_bf16 else 2)
+        for figure in measure(name, options.root / name, None if options.reuse else minutes):
             target = f"{figure.least or figure.most or ''}{'' if figure.met else ' MISSED'}"
             print(f"| {name} | {figure.name} | {figure.value:.4g} | {target} |", flush=True)
             all_met &= figure.met
