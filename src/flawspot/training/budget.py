@@ -7,7 +7,7 @@ from flawspot.errors import FlawspotError
 
 _VALIDATE_AT = (0.3, 0.55, 0.75, 0.9)  # shares of the run; the end is always validated too
 _VALIDATION_SHARE = 0.06  # of the time: for one validation, and for all before the last
-_EXIT_SECONDS = 1.5  # Python takes a while to unload PyTorch
+_EXIT_SECONDS = 2.5  # Python takes a while to unload PyTorch
 _EXPORT_SECONDS = 2.0  # a guess, until a validation has been timed
 
 
