@@ -111,7 +111,7 @@ def _load(image: Path, entry: Entry | None) -> tuple[Sample | None, list[Problem
         corners = corners * (width, height)
     boxes = clip(np.hstack([corners.min(axis=1), corners.max(axis=1)]), width, height)
 
-    usable = (sides(boxes) > 0).all(axis=1)
+    usable = np.asarray((sides(boxes) > 0).all(axis=1))
 
     problems = []
     if entry:

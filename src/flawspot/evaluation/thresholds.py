@@ -53,7 +53,7 @@ def _spare_good_parts(
     ceiling = min(caught_by, default=0) - _MARGIN
     well_known = np.array([ranking.labels >= _ENOUGH_LABELS for ranking in rankings])
     best = thresholds
-    for floor in np.arange(thresholds.min(), ceiling, 0.01, np.float32):
+    for floor in np.arange(float(thresholds.min()), float(ceiling), 0.01, dtype=np.float32):
         lifted = np.maximum(thresholds, floor.round(2) * well_known)
         enough = rejected(best) <= _BEARABLE_OVERKILL * len(good)
         if enough or hits(lifted) < (1 - _MOST_HITS_LOST) * hits(thresholds):

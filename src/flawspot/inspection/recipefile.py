@@ -69,6 +69,6 @@ def write_recipe_file(path: Path, recipe: RecipeFile) -> None:
     document.add(tomlkit.comment("A lower threshold catches more, and rejects more good parts."))
     document.update(recipe.model_dump())
     document.item("ignore").comment("classes that are not defects")
-    limit: Any = document["image"]["least_contrast"]
-    limit.comment("grey levels; a flatter frame is blank, and ERROR")
+    image: Any = document["image"]
+    image["least_contrast"].comment("grey levels; a flatter frame is blank, and ERROR")
     write_atomically(path, tomlkit.dumps(document).encode())
