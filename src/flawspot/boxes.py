@@ -31,8 +31,8 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
 def intersections(a: Floats, b: Floats) -> Floats:
     """(len(a), len(b)) shared areas."""
     extent = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    extent = np.maximum(extent, 0)
-    return extent[..., 0] * extent[..., 1]
+    overlap: Floats = np.maximum(extent, 0)
+    return overlap[..., 0] * overlap[..., 1]
 
 
 def iou(a: Floats, b: Floats) -> Floats:

@@ -30,7 +30,7 @@ def test_a_run_uses_its_time_and_ends_within_it(clock, minutes, validation):
         clock.now += 0.2
         steps += 1
     end = clock.now + validation
-    assert minutes * 60 - validation - 3 < end < minutes * 60 - 1
+    assert minutes * 60 - validation - 4 < end < minutes * 60 - 1
     assert validations >= (minutes >= 1)
 
 

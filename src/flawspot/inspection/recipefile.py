@@ -3,10 +3,11 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from tomlkit.items import Item
 
 from flawspot.errors import RecipeError, describe_invalid
 from flawspot.files import read_toml, write_atomically
@@ -69,6 +70,6 @@ def write_recipe_file(path: Path, recipe: RecipeFile) -> None:
     document.add(tomlkit.comment("A lower threshold catches more, and rejects more good parts."))
     document.update(recipe.model_dump())
     document.item("ignore").comment("classes that are not defects")
-    image: Any = document["image"]
-    image["least_contrast"].comment("grey levels; a flatter frame is blank, and ERROR")
+    limit = cast(Item, document["image"]["least_contrast"])
+    limit.comment("grey levels; a flatter frame is blank, and ERROR")
     write_atomically(path, tomlkit.dumps(document).encode())

@@ -10,11 +10,11 @@ import numpy as np
 
 from flawspot.boxes import Floats, Ints, share_inside, sides
 from flawspot.detections import Detections
-from flawspot.runtime.merging import overlapping
+from flawspot.runtime.merging import SUPPORT, overlapping
 
-PIECE_SCORE = 0.2  # the least for a link of a chain
-# Firm links show that an object is long. Loose ones then follow it where a thin box steps
-# from one row of cells to the next.
+PIECE_SCORE = 0.2  # the least for a piece and for a firm link
+# Firm links show that an object is long. Loose ones then follow it where it grows faint,
+# or where a thin box steps from one row of cells to the next.
 _FIRM_IOU, _LOOSE_IOU = 0.45, 0.2
 _ON_PIECES = 0.6  # share of a box
 
@@ -24,15 +24,14 @@ def join_pieces(found: Detections, candidates: Detections, crop: int) -> Detecti
     pieces = found.select(found.scores >= PIECE_SCORE)  # the first of `found`, which is by score
     if len(pieces) < 2 or len(overlapping(pieces, pieces, 0)[0]) <= len(pieces):
         return found
-    links = Detections.concatenate([pieces, candidates.select(candidates.scores >= PIECE_SCORE)])
     is_long = np.zeros(len(pieces), bool)
-    for members in _chains(links, len(pieces), _FIRM_IOU):
+    for members in _chains(pieces, candidates, PIECE_SCORE, _FIRM_IOU):
         is_long[members] = sides(_around(pieces.boxes[members])).max() > crop
     if not is_long.any():
         return found
 
     boxes, kept = found.boxes.copy(), np.ones(len(found), bool)
-    for members in _chains(links, len(pieces), _LOOSE_IOU):
+    for members in _chains(pieces, candidates, PIECE_SCORE * SUPPORT, _LOOSE_IOU):
         if is_long[members].any():
             strongest = members[0]
             # Weaker boxes that lie on the pieces are the same object too.
@@ -44,16 +43,20 @@ def join_pieces(found: Detections, candidates: Detections, crop: int) -> Detecti
     return found.with_boxes(boxes).select(kept)
 
 
-def _chains(links: Detections, pieces: int, min_iou: float) -> Iterator[Ints]:
-    """Each group of two or more among the first `pieces` links that overlaps connect."""
+def _chains(
+    pieces: Detections, candidates: Detections, min_score: float, min_iou: float
+) -> Iterator[Ints]:
+    """Each group of two or more pieces that overlapping candidates connect."""
+    links = Detections.concatenate([pieces, candidates.select(candidates.scores >= min_score)])
     a, b = overlapping(links, links, min_iou)  # each pair comes both ways
     lowest = np.arange(len(links))  # ends as the lowest link that each is connected to
     while not np.array_equal(lowest[a], lowest[b]):
         np.minimum.at(lowest, lowest[a], lowest[b])
         while not np.array_equal(lowest, further := lowest[lowest]):
             lowest = further
-    for first in np.flatnonzero(np.bincount(lowest[:pieces]) > 1):
-        yield np.flatnonzero(lowest[:pieces] == first)
+    groups = lowest[: len(pieces)]
+    for first in np.flatnonzero(np.bincount(groups) > 1):
+        yield np.flatnonzero(groups == first)
 
 
 def _around(boxes: Floats) -> Floats:
