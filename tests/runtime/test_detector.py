@@ -57,10 +57,11 @@ def test_objects_come_back_once_and_whole_wherever_the_seams_fall(seed):
 
 
 @pytest.mark.parametrize(
-    "ends", [((60, 90), (3900, 90)), ((60, 40), (3900, 420)), ((1200, 30), (1600, 430))]
+    "ends", [((90, 60), (90, 3900)), ((60, 40), (3900, 420)), ((1200, 30), (1600, 430))]
 )
 def test_a_scratch_across_tiles_comes_back_once_and_whole(model, ends):
-    groove = cv2.line(np.zeros((480, 4000), np.uint8), *ends, 255, 1, cv2.LINE_AA).astype(float)
+    shape = (4000, 480) if ends[1][1] > 480 else (480, 4000)
+    groove = cv2.line(np.zeros(shape, np.uint8), *ends, 255, 1, cv2.LINE_AA).astype(float)
     steel = np.random.default_rng(0).normal(135, 2, groove.shape)
     steel += 0.35 * (groove - 0.5 * np.roll(groove, (1, 1), (0, 1)))
     assert len(tiles(4000, 480, model.manifest.preprocessing)) > 2
@@ -76,6 +77,19 @@ def test_a_row_of_touching_objects_is_not_joined():
     assert len(join_pieces(detections(row), detections(row + near), 64)) == 10
     joined = join_pieces(detections(row), detections(row + between), 64)
     assert joined.boxes.tolist() == [[0, 0, 306, 36]]
+
+
+def test_faint_links_continue_a_long_object_but_do_not_start_one():
+    def joined(strong_until):
+        chain = [
+            (0, 0.5 if x < strong_until or x == 300 else 0.12, (x, 0, x + 40, 10))
+            for x in range(0, 301, 10)
+        ]
+        pieces = [link for link in chain[::3] if link[1] > 0.2]
+        return join_pieces(detections(pieces), detections(chain), 64).boxes.tolist()
+
+    assert joined(100) == [[0, 0, 340, 10]]
+    assert joined(10) == [[0, 0, 40, 10], [300, 0, 340, 10]]
 
 
 def test_only_strong_and_close_candidates_of_the_same_class_vote():

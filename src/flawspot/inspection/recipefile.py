@@ -69,7 +69,7 @@ def write_recipe_file(path: Path, recipe: RecipeFile) -> None:
     document.add(tomlkit.comment("A defect that scores its threshold or more makes the part NG."))
     document.add(tomlkit.comment("A lower threshold catches more, and rejects more good parts."))
     document.update(recipe.model_dump())
-    document.item("ignore").comment("classes that are not defects")
-    limit = cast(Item, document["image"]["least_contrast"])
+    cast(Item, document.item("ignore")).comment("classes that are not defects")
+    limit = document["image"]["least_contrast"]
     limit.comment("grey levels; a flatter frame is blank, and ERROR")
     write_atomically(path, tomlkit.dumps(document).encode())
