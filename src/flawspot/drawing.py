@@ -65,9 +65,7 @@ class Canvas:
         band = np.full(
             (size * 3 // 2, self.pixels.shape[1], 3), _VERDICT_COLOURS[verdict], np.uint8
         )
-        cv2.putText(
-            band, verdict, (size // 2, size * 9 // 8), (255, 255, 255), self._font, size, 600
-        )
+        cv2.putText(band, verdict, (size // 2, size * 9 // 8), (255, 255, 255), self._font, size)
         self.pixels = np.vstack([self.pixels, band])
 
     def to_jpeg(self) -> bytes:

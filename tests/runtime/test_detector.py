@@ -88,7 +88,7 @@ def test_faint_links_continue_a_long_object_but_do_not_start_one():
         pieces = [link for link in chain[::3] if link[1] > 0.2]
         return join_pieces(detections(pieces), detections(chain), 64).boxes.tolist()
 
-    assert joined(100) == [[0, 0, 340, 10]]
+    assert joined(130) == [[0, 0, 340, 10]]
     assert joined(10) == [[0, 0, 40, 10], [300, 0, 340, 10]]
 
 

@@ -16,17 +16,18 @@ PIECE_SCORE = 0.2  # the least for a piece and for a firm link
 # Firm links show that an object is long. Loose ones then follow it where it grows faint,
 # or where a thin box steps from one row of cells to the next.
 _FIRM_IOU, _LOOSE_IOU = 0.45, 0.2
+_LONG = 1.5  # crops; the loose boxes of one ordinary object can span a little more than one
 _ON_PIECES = 0.6  # share of a box
 
 
 def join_pieces(found: Detections, candidates: Detections, crop: int) -> Detections:
-    """Replace the detections on each chain longer than `crop` by the box around them."""
+    """Replace the detections on each chain well past `crop` by the box around them."""
     pieces = found.select(found.scores >= PIECE_SCORE)  # the first of `found`, which is by score
     if len(pieces) < 2 or len(overlapping(pieces, pieces, 0)[0]) <= len(pieces):
         return found
     is_long = np.zeros(len(pieces), bool)
     for members in _chains(pieces, candidates, PIECE_SCORE, _FIRM_IOU):
-        is_long[members] = sides(_around(pieces.boxes[members])).max() > crop
+        is_long[members] = sides(_around(pieces.boxes[members])).max() > _LONG * crop
     if not is_long.any():
         return found
 
