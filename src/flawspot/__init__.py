@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing flawspot, and `flawspot --help`, cost nothing.
 _COMMANDS = (
-    "ablate anchors calibrate check demo detect eval export inspect label teach train validate"
+    "ablate anchors calibrate check convert demo detect eval export inspect label replay serve "
+    "teach train validate"
 )
 _HOMES = {
     **{name: f"api.{name}" for name in _COMMANDS.split()},

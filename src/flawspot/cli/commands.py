@@ -5,23 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import flawspot
-from flawspot.cli import summaries
-from flawspot.cli.terminal import command_line, say, say_json, say_table, tell
+from flawspot.cli import data, station, summaries
+from flawspot.cli.terminal import command_line, say, say_json, say_table, show, tell
 from flawspot.wording import count, percent
 
 
 def _demo(**options: Any) -> int:
     summaries.demo(flawspot.demo(**options))
     return 0
-
-
-def _show(result: Any, summary: Callable[[Any], None], json: bool, report: str | None) -> None:
-    if json:
-        say_json(result.to_json())
-    else:
-        summary(result)
-    if report:
-        tell(f"The report is in {report}.")
 
 
 def _label(**options: Any) -> int:
@@ -32,38 +23,33 @@ def _label(**options: Any) -> int:
     return 0
 
 
-def _check(json: bool = False, **options: Any) -> int:
-    _show(result := flawspot.check(**options), summaries.check, json, None)
-    return 2 if any(problem.left_out for problem in result.problems) else 0
-
-
 def _train(**options: Any) -> int:
     result = flawspot.train(**options)
     summaries.training(result)
-    data = [options["data"]]
+    given = [options["data"]]
     for name in ("images", "format", "unlabelled"):
-        data += [f"--{name}", options[name]] if name in options else []
+        given += [f"--{name}", options[name]] if name in options else []
     model = result.model
     say()
     say("Next, see its mistakes; then teach a recipe on photos of good parts, and inspect with it:")
-    say("  " + command_line("eval", model, *data, "--report", "report.html"))
+    say("  " + command_line("eval", model, *given, "--report", "report.html"))
     say("  " + command_line("teach", model, "GOOD_IMAGES", "--out", "recipe.toml"))
     say("  " + command_line("inspect", "recipe.toml", "IMAGES"))
     return 0
 
 
 def _eval(json: bool = False, **options: Any) -> int:
-    _show(flawspot.eval(**options), summaries.evaluation, json, options.get("report"))
+    show(flawspot.eval(**options), summaries.evaluation, json, options.get("report"))
     return 0
 
 
 def _anchors(json: bool = False, **options: Any) -> int:
-    _show(flawspot.anchors(**options), summaries.anchors, json, options.get("report"))
+    show(flawspot.anchors(**options), summaries.anchors, json, options.get("report"))
     return 0
 
 
 def _ablate(json: bool = False, **options: Any) -> int:
-    _show(result := flawspot.ablate(**options), summaries.ablation, json, str(result.report))
+    show(result := flawspot.ablate(**options), summaries.ablation, json, str(result.report))
     for failure in result.failures:
         tell(f"flawspot: {failure}")
     return 2 if result.failures else 0
@@ -107,7 +93,7 @@ def _teach(**options: Any) -> int:
 
 
 def _calibrate(json: bool = False, **options: Any) -> int:
-    _show(result := flawspot.calibrate(**options), summaries.calibration, json, str(result.report))
+    show(result := flawspot.calibrate(**options), summaries.calibration, json, str(result.report))
     if not result.proven:
         judged = count(result.escape.of - result.bad_unjudged, "bad part")
         tell(
@@ -118,7 +104,7 @@ def _calibrate(json: bool = False, **options: Any) -> int:
 
 
 def _validate(json: bool = False, **options: Any) -> int:
-    _show(flawspot.validate(**options), summaries.validation, json, options.get("report"))
+    show(flawspot.validate(**options), summaries.validation, json, options.get("report"))
     return 0
 
 
@@ -146,7 +132,6 @@ def _export(**options: Any) -> int:
 COMMANDS: dict[str, Callable[..., int]] = {
     "demo": _demo,
     "label": _label,
-    "check": _check,
     "train": _train,
     "eval": _eval,
     "detect": _detect,
@@ -157,4 +142,6 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "anchors": _anchors,
     "ablate": _ablate,
     "export": _export,
+    **data.COMMANDS,
+    **station.COMMANDS,
 }

@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 import flawspot
+from flawspot.cli import data, station
+from flawspot.cli.options import add_data, add_json, add_reading
 from flawspot.errors import FlawspotError
 
 
@@ -55,22 +57,21 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", "do the whole job on generated parts, in about two minutes")
     demo.add_argument("--out", metavar="DIR", help="where to put it all (default: flawspot-demo)")
     demo.add_argument("--minutes", type=float, metavar="N", help="time to train (default: 1.6)")
+    demo.add_argument("--serve", action="store_true", help="end with a running line in the browser")
 
     _add_labelling(command("label", "label photos in the browser"))
 
-    check = command("check", "show what is read from labelled data, and what is wrong with it")
-    _add_data(check)
-    _add_json(check)
+    data.add_commands(command)
 
     train = command("train", "train a detector on labelled data")
-    _add_data(train)
+    add_data(train)
     _add_training(train)
 
     evaluate = command("eval", "score a model on labelled data")
     evaluate.add_argument(
         "model", metavar="MODEL", help="a file that `train` wrote, or any detector's COCO results"
     )
-    _add_data(evaluate)
+    add_data(evaluate)
     evaluate.add_argument(
         "--split",
         choices=("train", "val", "test", "all"),
@@ -82,7 +83,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--stress", action="store_true", help="also score under dim light, glare, blur and noise"
     )
-    _add_json(evaluate)
+    add_json(evaluate)
 
     detect = command("detect", "find objects in images")
     _add_model(detect)
@@ -124,6 +125,8 @@ def build_parser() -> argparse.ArgumentParser:
     inspect.add_argument("recipe", metavar="RECIPE", help="a file that `teach` wrote")
     _add_images(inspect)
 
+    station.add_commands(command)
+
     _add_anchors(command("anchors", "cluster the sizes of the boxes, as YOLOv3 does"))
     _add_ablation(command("ablate", "run a paper's ablation study on labelled data"))
 
@@ -137,21 +140,10 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file that `train` wrote")
 
 
-def _add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
-
-
 def _add_images(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
     parser.add_argument("--draw", metavar="DIR", help="save each picture with its boxes drawn")
-    _add_json(parser)
-
-
-def _add_data(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "data", metavar="DATA", help="a labelled folder, a data.yaml or a COCO file"
-    )
-    _add_reading(parser)
+    add_json(parser)
 
 
 def _add_parts(parser: argparse.ArgumentParser) -> None:
@@ -161,25 +153,12 @@ def _add_parts(parser: argparse.ArgumentParser) -> None:
     add("--good", action="append", metavar="DIR", help="photos of good parts; may be repeated")
     add("--bad", action="append", metavar="DIR", help="photos of bad parts; may be repeated")
     add("--part", metavar="REGEX", help="what names the part in a file's name, such as 'SN[0-9]+'")
-    _add_json(parser)
-    _add_reading(parser)
+    add_json(parser)
+    add_reading(parser)
 
 
 def rate(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-
-
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the data")
-    group.add_argument("--images", metavar="DIR", help="where the images are, if not in DATA")
-    group.add_argument(
-        "--format", choices=("voc", "yolo", "coco", "labelme"), help="where DATA holds several"
-    )
-    group.add_argument(
-        "--unlabelled",
-        choices=("good", "skip"),
-        help="what to do with images that have no label file (default: the format's convention)",
-    )
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -212,7 +191,7 @@ def _add_labelling(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_anchors(parser: argparse.ArgumentParser) -> None:
-    _add_data(parser)
+    add_data(parser)
     add = parser.add_argument
     add("--method", choices=("kmeans", "kmeans++", "kmedians"), help="(default: kmeans++)")
     add("--distance", choices=("iou", "euclidean"), help="(default: iou)")
@@ -220,11 +199,11 @@ def _add_anchors(parser: argparse.ArgumentParser) -> None:
     add("--size", type=int, metavar="N", help="first stretch each image to N x N pixels")
     add("--seed", type=int, metavar="N", help="for the first centres (default: 0)")
     add("--report", metavar="FILE.html", help="write a page that compares all the methods")
-    _add_json(parser)
+    add_json(parser)
 
 
 def _add_ablation(parser: argparse.ArgumentParser) -> None:
-    _add_data(parser)
+    add_data(parser)
     add = parser.add_argument
     add("--study", required=True, choices=("stamping", "studs"), help="which paper's")
     add("--out", required=True, metavar="DIR", help="the study's folder; give it again to resume")
@@ -233,7 +212,7 @@ def _add_ablation(parser: argparse.ArgumentParser) -> None:
     add("--other-detectors", action="store_true", help="add Faster R-CNN and SSD (studs only)")
     add("--jobs", type=int, metavar="N", help="runs at a time; one a core is quickest (default: 1)")
     _add_length_and_settings(parser)
-    _add_json(parser)
+    add_json(parser)
 
 
 def _add_length_and_settings(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from flawspot.api.ablate import Ablation
     from flawspot.api.anchors import Anchors
     from flawspot.api.calibrate import Calibration
-    from flawspot.api.check import DataCheck
     from flawspot.api.demo import Demo
     from flawspot.api.eval import Evaluation
     from flawspot.api.train import Training
@@ -21,19 +20,6 @@ if TYPE_CHECKING:
     from flawspot.evaluation.metrics import Metrics
 
 _WEAK_AP50 = 0.6
-
-
-def check(result: DataCheck) -> None:
-    from flawspot.datasets.discovery import FORMAT_NAMES
-
-    images, boxes = count(result.images, "image"), count(result.boxes, "box")
-    say(f"{FORMAT_NAMES[result.format]}: {images} ({result.good} without boxes), {boxes}.")
-    splits = ", ".join(f"{name} {images}" for name, images in result.splits.items())
-    say(f"Splits: {splits or 'none of its own'}.")
-    say_table([("class", "boxes"), *result.classes.items()])
-    say(f"{count(len(result.problems), 'problem')}{':' if result.problems else '.'}")
-    for problem in result.problems:
-        say(f"  {problem}")
 
 
 def metrics(result: Metrics) -> None:

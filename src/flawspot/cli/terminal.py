@@ -7,7 +7,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -31,6 +31,15 @@ def say_table(rows: Sequence[Sequence[object]]) -> None:
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for name, *values in cells:
         say("  ".join([name.ljust(first), *map(str.rjust, values, widths)]))
+
+
+def show(result: Any, summary: Callable[[Any], None], json: bool, report: str | None) -> None:
+    if json:
+        say_json(result.to_json())
+    else:
+        summary(result)
+    if report:
+        tell(f"The report is in {report}.")
 
 
 def command_line(*words: object) -> str:
