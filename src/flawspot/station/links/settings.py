@@ -82,6 +82,7 @@ class PlcSettings(Table):
     allowed: list[str] = []  # addresses or networks that may connect
     source: Name | None = None  # the camera or folder that it triggers
     recipes: list[Name] = []  # recipe 1, recipe 2 and so on
+    low_byte_first: bool = False  # of the serial number's two characters in a register
     deadline: Limit = 2  # from the trigger to the verdict
     timeout: Limit = 10  # a verdict that the PLC has not read for so long is withdrawn
 
@@ -156,9 +157,13 @@ class LinkSettings(Table):
     mqtt: MqttSettings | None = None
 
     @property
+    def sources(self) -> dict[str, CameraSettings | FolderSettings]:
+        return {**self.cameras, **self.folders}
+
+    @property
     def triggered(self) -> str | None:
         """The name of the camera or folder that the PLC triggers."""
-        return self.plc and (self.plc.source or next(iter([*self.cameras, *self.folders])))
+        return (self.plc.source or next(iter(self.sources))) if self.plc else None
 
     @model_validator(mode="after")
     def _links_fit_together(self) -> Self:
@@ -171,6 +176,6 @@ class LinkSettings(Table):
         if self.plc and self.plc.source not in names and (self.plc.source or len(names) > 1):
             raise ValueError(f"plc.source: must be one of {', '.join(names)}")
         for name, camera in self.cameras.items():
-            if camera.every is None and name != self.triggered:
+            if camera.every is None and name != self.triggered and camera.kind != "video":
                 raise ValueError(f"cameras.{name}: nothing triggers it; set every, or add [plc]")
         return self
