@@ -81,9 +81,9 @@ def test_a_trigger_never_gets_a_frame_from_the_drivers_buffers(start, line, devi
     camera = running(start, triggered())
     device.reading.clear()
     until(lambda: device.hangs)
-    triggered = time.monotonic()
+    began = time.monotonic()
     assert camera.judge(trigger(on_armed=device.reading.set)).inspection.verdict == "OK"
-    assert np.frombuffer(line.records[0].content.tobytes())[0] >= triggered
+    assert np.frombuffer(line.records[0].content.tobytes())[0] >= began
 
 
 def test_an_unplugged_camera_gives_error_and_comes_back(start, line, device):
