@@ -153,6 +153,35 @@ def test_a_video_stands_in_for_a_camera_until_it_ends(start, tmp_path):
     assert camera.judge(trigger()).inspection.verdict == "ERROR"
 
 
+class Stream(Device):
+    """Whatever the sensor sees, with an encoder's noise and a clock in the corner."""
+
+    def __init__(self):
+        super().__init__()
+        self.scene, self._random = noise(0, 32, 24), np.random.default_rng(0)
+
+    def get(self, code):
+        return 1000 * self._exposing
+
+    def retrieve(self):
+        frame = cv2.resize(self.scene, (160, 120)) // 2
+        frame += self._random.integers(0, 8, frame.shape, np.uint8)
+        frame[:5, :50] = self._random.integers(256)
+        return True, frame
+
+
+@pytest.mark.parametrize(("same_scene", "again"), [("false", "ERROR"), ("true", "OK")])
+def test_a_stream_that_still_shows_the_last_part_is_refused(start, monkeypatch, same_scene, again):
+    stream = Stream()
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *_: stream)
+    more = f"timeout = 30\nlatency = 0.02\nsame_scene = {same_scene}"
+    camera = running(start, triggered("'rtsp://127.0.0.1/line'", more))
+    assert [camera.judge(trigger()).inspection.verdict for _ in range(2)] == ["OK", again]
+    stream.scene = noise(1, 32, 24)
+    assert camera.judge(trigger()).inspection.verdict == "OK"
+    start("")
+
+
 def test_a_streams_password_is_never_shown(start, capfd, caplog):
     place = f"127.0.0.1:{free_port()}"
     camera = start(triggered(f"'rtsp://admin:secret@{place}/live?key=secret'"))["top"]

@@ -25,7 +25,7 @@ FOLDER = '[folders.in]\npath = "in"\n'
         ("[cameras.top]\nsource = 0", "nothing triggers it"),
         ("[cameras.top]\nsource = true", "give a USB camera's number"),
         ('[cameras.top]\nsource = "http://camera/a.mjpg"', "an rtsp:// address"),
-        ('[cameras.top]\nsource = "a.mp4"\nsize = [1, 2]', "size applies only to a usb source"),
+        ('[cameras.top]\nsource = "a.mp4"\nsize = [1, 2]', "size applies only to usb sources"),
         ('[mqtt]\ntopic = "line/#"', "cannot hold #"),
         ('[mqtt]\nhost = "mqtt://broker:1883"', "name or address alone"),
         ('[mqtt]\nca_file = "ca.pem"', "ca_file needs tls"),

@@ -10,12 +10,14 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 
 from flawspot.errors import FlawspotError
 from flawspot.images import Pixels
 from flawspot.station.contract import Line, LinkState, Outcome, Part
 from flawspot.station.links.background import BackgroundLink
 from flawspot.station.links.feeds import Video, feed_for
+from flawspot.station.links.scene import Scene
 from flawspot.station.links.settings import CameraSettings
 from flawspot.station.links.source import Trigger
 
@@ -32,9 +34,10 @@ class Camera(BackgroundLink):
         self._feed = feed_for(settings, base, self._stopping)
         self._seen = deque[int](maxlen=self._feed.remembered)  # checksums
         self._changed_at = 0.0
+        self._scene = Scene()
         self._news = threading.Condition()
         self._waiting = 0
-        self._frame: tuple[float, cv2.typing.MatLike] = (-math.inf, np.empty(0))  # taken, BGR
+        self._frame: tuple[float, MatLike] = (-math.inf, np.empty(0))  # taken, BGR
 
     def start(self) -> None:
         super().start()
@@ -50,13 +53,25 @@ class Camera(BackgroundLink):
     def judge(self, trigger: Trigger) -> Outcome:
         after = time.monotonic()
         trigger.on_armed()
-        return self._line.judge(trigger.part(lambda: self._take(after, trigger.deadline)))
+        return self._line.judge(trigger.part(partial(self._take_part, after, trigger.deadline)))
 
     @property
     def _frozen(self) -> str:
         return f"{self._feed.title} is frozen: no new picture for {self._settings.timeout:g} s"
 
-    def _take(self, after: float, deadline: float) -> Pixels:
+    def _take_part(self, after: float, deadline: float) -> Pixels:
+        with self._news:
+            frame = self._take(after, deadline)
+            if not self._scene.has_changed:
+                raise FlawspotError(
+                    f"{self.name}: nothing has moved since the last part, so the camera may be "
+                    "frozen; to judge one part again and again, set same_scene = true"
+                )
+            if self._settings.kind == "rtsp" and not self._settings.same_scene:
+                self._scene.mark(frame)
+        return _pixels(frame)
+
+    def _take(self, after: float, deadline: float) -> MatLike:
         with self._news:
             self._waiting += 1
             try:
@@ -68,10 +83,9 @@ class Camera(BackgroundLink):
                     if (left := deadline - time.monotonic()) <= 0:
                         raise FlawspotError(f"{self.name}: no new picture came in time")
                     self._news.wait(min(left, _CHECK_SECONDS))
-                frame = self._frame[1]
+                return self._frame[1]
             finally:
                 self._waiting -= 1
-        return _pixels(frame)
 
     def _work(self) -> None:
         timeout = self._settings.timeout
@@ -91,8 +105,9 @@ class Camera(BackgroundLink):
                 if self._seen and taken > -math.inf:
                     self._changed_at, give_up = now, now + timeout
                     self._report(True, f"{self._feed.title}, {frame.shape[1]} x {frame.shape[0]}")
-                    if knows_previous:  # else it may have frozen since the last check
-                        with self._news:
+                    with self._news:
+                        self._scene.watch(frame)
+                        if knows_previous:  # else it may have frozen since the last check
                             self._frame = (taken, frame)
                             self._news.notify_all()
                 self._seen.append(checksum)
@@ -109,9 +124,9 @@ class Camera(BackgroundLink):
         def capture() -> Pixels:
             nonlocal took_one
             took_one = False
-            pixels = self._take(now, now + patience)
+            frame = self._take(now, now + patience)
             took_one = True
-            return pixels
+            return _pixels(frame)
 
         while not self._stopping.wait(max(0, due - time.monotonic())):
             now = time.monotonic()
@@ -146,5 +161,5 @@ def _retrieve(capture: cv2.VideoCapture, name: str) -> Pixels:
     return _pixels(frame)
 
 
-def _pixels(frame: cv2.typing.MatLike) -> Pixels:
+def _pixels(frame: MatLike) -> Pixels:
     return np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if frame.ndim == 3 else frame)

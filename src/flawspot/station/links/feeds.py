@@ -32,6 +32,8 @@ class Feed(ABC):
     def __init__(self, settings: CameraSettings, title: str) -> None:
         self.title = title
         self._settings = settings
+        # OpenCV would warn at each attempt to reconnect, and name no cause.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
 
     @abstractmethod
     def frames(self) -> Frames:

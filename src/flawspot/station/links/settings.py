@@ -44,6 +44,7 @@ class CameraSettings(Table):
     every: Pause | None = None  # take pictures by the clock
     timeout: Limit = 5  # without a new picture, the camera counts as lost
     latency: Pause | None = None  # the longest that a picture takes from the sensor to this PC
+    same_scene: bool = False  # an RTSP camera may be triggered again with nothing having moved
     loop: bool = False  # a video file starts again
     size: Annotated[list[int], Field(min_length=2, max_length=2)] | None = None
     format: Annotated[str, Field(min_length=4, max_length=4)] | None = None  # such as MJPG
@@ -68,11 +69,10 @@ class CameraSettings(Table):
 
     @model_validator(mode="after")
     def _keys_fit_the_source(self) -> Self:
-        for key, kind in (("loop", "video"), ("size", "usb"), ("format", "usb")):
+        usb_keys = dict.fromkeys(("size", "format", "properties"), "usb")
+        for key, kind in {"loop": "video", "same_scene": "rtsp", **usb_keys}.items():
             if getattr(self, key) and self.kind != kind:
-                raise ValueError(f"{key} applies only to a {kind} source")
-        if self.properties and self.kind != "usb":
-            raise ValueError("properties apply only to a usb source")
+                raise ValueError(f"{key} applies only to {kind} sources")
         return self
 
 
