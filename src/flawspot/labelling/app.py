@@ -1,28 +1,17 @@
 """The labelling page's HTTP routes."""
 
 import threading
-from importlib.resources import files
-from pathlib import PurePath
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 
-from flawspot.errors import FlawspotError
-from flawspot.labelling.guard import guarded_app
 from flawspot.labelling.labels import ClassName, Labels, Strict
 from flawspot.labelling.store import Conflict
-from flawspot.labelling.worklist import Worklist, as_text
+from flawspot.labelling.webapp import as_text, page_app
+from flawspot.labelling.worklist import Worklist
 
 _MOST_BYTES = 2_000_000  # some 30,000 boxes
-# Stated here, since `mimetypes` asks the Windows registry, which may call a script plain text.
-_MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
 
 
 class _Save(Strict):
@@ -36,28 +25,12 @@ class _NewClass(Strict):
 
 
 def make_app(worklist: Worklist, finished: threading.Event) -> FastAPI:
-    """The page's Finish button sets `finished`. Every error is answered as `{"error": text}`."""
-    app = guarded_app(_MOST_BYTES)
-    static = {file.name: file for file in (files(__package__) / "static").iterdir()}
+    """The page's Finish button sets `finished`."""
+    app = page_app(__package__, _MOST_BYTES, openapi_url=None)
 
-    @app.exception_handler(FlawspotError)
-    def failed(request: Request, error: FlawspotError) -> Response:
-        return JSONResponse({"error": as_text(error)}, 409 if isinstance(error, Conflict) else 422)
-
-    @app.exception_handler(RequestValidationError)
-    def malformed(request: Request, error: RequestValidationError) -> Response:
-        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
-        return JSONResponse({"error": as_text(cause)}, 422)
-
-    @app.get("/")
-    def page() -> Response:
-        return asset("index.html")
-
-    @app.get("/static/{name}")
-    def asset(name: str) -> Response:
-        if name not in static:
-            raise HTTPException(404)
-        return Response(static[name].read_bytes(), media_type=_MEDIA_TYPES[PurePath(name).suffix])
+    @app.exception_handler(Conflict)
+    def conflict(request: Request, error: Conflict) -> Response:
+        return JSONResponse({"error": as_text(error)}, 409)
 
     @app.get("/api/overview")
     def overview() -> Response:

@@ -1,14 +1,12 @@
 """A photo's identity, and its pixels in a form that every browser shows."""
 
 import hashlib
-import io
 import re
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
-from PIL import Image
 
 from flawspot.errors import ImageError
 from flawspot.images import Pixels, read_image
@@ -17,7 +15,7 @@ from flawspot.images import Pixels, read_image
 # never pass to another photo of the same name.
 KEY = re.compile(r"[\w-]+-[0-9a-f]{16}")
 _LONGEST_STEM = 48  # characters; up to 4 bytes each, in a file name of at most 255
-_SUFFIXES = {"JPEG": ".jpg", "MPO": ".jpg", "TIFF": ".tif"}
+_SUFFIXES = {b"\xff\xd8": ".jpg", b"\x89P": ".png", b"BM": ".bmp", b"RI": ".webp"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +31,22 @@ class Photo:
     @property
     def suffix(self) -> str:
         """By content, since the readers pass over a file that is not named like a picture."""
-        kind = Image.open(io.BytesIO(self.encoded)).format or ""
-        return _SUFFIXES.get(kind, f".{kind.lower()}")
+        return suffix_of(self.encoded)
 
-    def to_bmp(self) -> bytes:
-        """Lossless, so faint defects survive, and with no orientation for a browser to apply."""
-        grey = self.pixels.ndim == 2
-        pixels = self.pixels if grey else cv2.cvtColor(self.pixels, cv2.COLOR_RGB2BGR)
-        return cv2.imencode(".bmp", pixels)[1].tobytes()
+
+def to_bmp(pixels: Pixels) -> bytes:
+    """Lossless, so faint defects survive, and with no orientation for a browser to apply."""
+    return encode(pixels, ".bmp")
+
+
+def encode(pixels: Pixels, suffix: str) -> bytes:
+    ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(suffix, ordered)[1].tobytes()
+
+
+def suffix_of(encoded: bytes) -> str:
+    """For a file that `read_image` has read. TIFF starts in either of two ways."""
+    return _SUFFIXES.get(encoded[:2], ".tif")
 
 
 def key_stem(path: Path) -> str:

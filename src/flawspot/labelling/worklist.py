@@ -15,8 +15,9 @@ from typing import Any
 from flawspot.errors import DataError, ImageError
 from flawspot.labelling import photos
 from flawspot.labelling.labels import FINISHED, Box, Labels, State
-from flawspot.labelling.photos import Photo
+from flawspot.labelling.photos import Photo, to_bmp
 from flawspot.labelling.store import Conflict, Store
+from flawspot.labelling.webapp import as_text
 from flawspot.runtime.model import Model
 
 
@@ -86,7 +87,7 @@ class Worklist:
     def picture(self, id: str, key: str) -> bytes:
         with self._lock:
             photo = self._same_photo(self._item(id), key)
-        return photo.to_bmp()
+        return to_bmp(photo.pixels)
 
     def save(self, id: str, key: str, revision: str, labels: Labels) -> str:
         """`key` and `revision` say which photo and which labels the user saw."""
@@ -124,11 +125,6 @@ class Worklist:
         if photo.key != key:
             raise Conflict("its file now holds another photo")
         return photo
-
-
-def as_text(value: object) -> str:
-    """A file name need not be valid Unicode, and JSON must be."""
-    return str(value).encode(errors="replace").decode()
 
 
 def _gather(store: Store, paths: Iterable[Path]) -> list[_Item]:

@@ -1,0 +1,269 @@
+"""From a part to its recorded verdict. A part that was not judged and recorded is never OK."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import simplejpeg
+
+from flawspot.errors import FlawspotError, ImageError
+from flawspot.images import Pixels, as_rgb, read_image
+from flawspot.inspection.pose import Pose
+from flawspot.inspection.verdict import Inspection, Reason, Verdict
+from flawspot.labelling.photos import encode, suffix_of
+from flawspot.labelling.webapp import as_text
+from flawspot.station.causes import cause_of, unjudged
+from flawspot.station.contract import Outcome, Part
+from flawspot.station.drift import Drift
+from flawspot.station.masters import Masters
+from flawspot.station.metrics import Metrics
+from flawspot.station.recipes import Live, Recipes
+from flawspot.station.records.history import History
+from flawspot.station.records.pictures import StoredImage
+from flawspot.station.records.record import Row, record_json, verdict_columns
+from flawspot.station.records.store import Store
+from flawspot.station.settings import StationSettings
+
+log = logging.getLogger(__name__)
+
+_LATE = "too late"
+_QUIET_SECONDS = 60  # between two log lines for one cause of ERROR
+_LEAST_PROBE = 1 << 16  # bytes
+
+
+@dataclass
+class _Case:
+    """One part on its way through the station."""
+
+    part: Part
+    master: bool
+    arrived: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.perf_counter)
+    timings: dict[str, float] = field(default_factory=dict)
+    reasons: list[Reason] = field(default_factory=list)
+    live: Live | None = None
+    encoded: bytes | None = None
+    pixels: Pixels | None = None
+    found: Verdict | None = None
+    pose: Pose | None = None
+    image: StoredImage | None = None
+
+    @property
+    def inspection(self) -> Inspection:
+        return Inspection(as_text(self.part.name), tuple(self.reasons), self.pose)
+
+    @property
+    def is_late(self) -> bool:
+        return self.part.deadline is not None and time.monotonic() > self.part.deadline
+
+    def fail(self, cause: str, message: object) -> Reason:
+        self.reasons.append(unjudged(cause, as_text(message)))
+        return self.reasons[-1]
+
+    @contextmanager
+    def step(self, cause: str, timing: str | None = None) -> Iterator[None]:
+        """Whatever goes wrong in it is an ERROR verdict."""
+        started = time.perf_counter()
+        try:
+            yield
+        except FlawspotError as error:
+            self.fail(cause, error)
+        except Exception as error:
+            self.fail("internal fault", f"flawspot failed: {error!r}")
+            log.exception("flawspot failed on %s: %r", self.part.name, error)
+        if timing:
+            self.timings[timing] = round(1000 * (time.perf_counter() - started), 2)
+
+    def row(self) -> Row:
+        size = None if self.pixels is None else self.pixels.shape[1::-1]
+        return Row(
+            time=self.arrived,
+            master=self.master,
+            recipe=self.live.name if self.live else None,
+            version=self.live.version if self.live else None,
+            serial=as_text(self.part.serial) if self.part.serial else None,
+            origin=self.part.origin,
+            name=as_text(self.part.name),
+            found=self.found,
+            width=size[0] if size else None,
+            height=size[1] if size else None,
+            image_file=self.image.file if self.image else None,
+            image_crc=self.image.crc if self.image else None,
+            timings=json.dumps(self.timings),
+            **verdict_columns(self.inspection, size),
+        )
+
+
+class Judge:
+    """The `Line` that links call."""
+
+    def __init__(self, settings: StationSettings, recipes: Recipes, store: Store) -> None:
+        self.settings = settings
+        self.recipes = recipes
+        self.store = store
+        self.history = History(store.folder)
+        self.masters = Masters(settings.shifts, self.recipe_names(), store, self.history)
+        self.drift = Drift(store, self.history)
+        self.metrics = Metrics()
+        self.latest: dict[str, Any] | None = None  # since the start, and also if unrecorded
+        self.storage_fault: str | None = None
+        self._room_needed = _LEAST_PROBE
+        self._logged: dict[str, float] = {}
+
+    def judge(self, part: Part) -> Outcome:
+        return self.judge_fully(part)[0]
+
+    def judge_fully(self, part: Part) -> tuple[Outcome, dict[str, Any]]:
+        """Also gives the record, as `GET /records/{id}` would."""
+        case = _Case(part, self.masters.take_armed() or part.master)
+        self._acquire(case)
+        with case.step("no recipe"):
+            case.live = self.recipes.choose(part.recipe)
+        if case.live and case.pixels is not None:
+            self._inspect(case, case.live, case.pixels)
+        if late := case.is_late:
+            case.fail(_LATE, "the verdict was not ready by its deadline")
+        id, row = self._record(case)
+        if id and not late and case.is_late:
+            self.overrule_late(id, case.fail(_LATE, "recording took it past its deadline").message)
+            row = case.row()
+
+        live, inspection = case.live, case.inspection
+        if id and live and case.master and inspection.verdict == "NG":
+            with self._noting_faults():
+                self.masters.passed(live.name, id)
+        versions = {
+            "digest": live and live.digest,
+            "model_sha256": live and live.recipe.model.sha256,
+        }
+        self.latest = record = record_json(
+            {**row._asdict(), **versions, "id": id, "reviewed": None}
+        )
+        self._count(case, record)
+        return Outcome(id, inspection, live.studs if live else ()), record
+
+    def _acquire(self, case: _Case) -> None:
+        source: bytes | Pixels | None = None
+        with case.step("no picture", "capture"):
+            source = case.part.capture()
+        if source is None:
+            if not case.reasons:
+                case.fail("no picture", f"{case.part.origin} gave no picture")
+            return
+        with case.step("unreadable image", "decode"):
+            if not isinstance(source, bytes) and self.settings.records.frames == "jpeg":
+                # What is judged is what is kept, so that a replay sees the same.
+                source = bytes(simplejpeg.encode_jpeg(as_rgb(read_image(source)), quality=95))
+            case.encoded = source if isinstance(source, bytes) else None
+            try:
+                case.pixels = read_image(source)
+            except ImageError as error:
+                cause = str(error).removeprefix("image: ")
+                raise ImageError(f"{case.part.name}: {cause}") from error
+
+    def _inspect(self, case: _Case, live: Live, pixels: Pixels) -> None:
+        with case.step("internal fault", "inspect"):
+            found = live.recipe.inspect(pixels, as_text(case.part.name))
+            case.reasons += found.reasons
+            case.found, case.pose = found.verdict, found.pose
+            if not case.master:
+                if hold := self.masters.hold(live.name):
+                    case.fail("held", hold)
+            elif miss := self.masters.miss(live.name, found):
+                case.fail("master passed", miss)
+                with self._noting_faults():
+                    self.masters.failed(live.name, miss)
+
+    def _record(self, case: _Case) -> tuple[int | None, Row]:
+        known = len(case.reasons)
+        with case.step("not recorded", "store"), self._storing(case):
+            self._store_image(case)
+        case.timings["total"] = round(1000 * (time.perf_counter() - case.started), 2)
+        # A file that will be offered again is better judged again than recorded without its image.
+        if len(case.reasons) == known or case.part.once is None:
+            with case.step("not recorded"), self._storing(case):
+                return self.store.add(row := case.row(), case.part.once), row
+        if case.image:
+            self.store.pictures.remove(case.image.file)
+            case.image = None
+        return None, case.row()
+
+    def _store_image(self, case: _Case) -> None:
+        if not (case.reasons or self.settings.records.ok_images):
+            return
+        if (pixels := case.pixels) is not None and case.encoded is None:
+            case.encoded = encode(pixels, ".png")
+        if case.encoded:
+            suffix = ".bin" if pixels is None else suffix_of(case.encoded)
+            case.image = self.store.pictures.save(case.encoded, suffix, case.arrived)
+
+    @contextmanager
+    def _storing(self, case: _Case) -> Iterator[None]:
+        try:
+            yield
+        except FlawspotError as error:
+            self._room_needed = max(len(case.encoded or b""), _LEAST_PROBE)
+            self.storage_fault = as_text(f"records cannot be written: {error}")
+            raise FlawspotError(self.storage_fault) from error
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        """For a write whose failure can let no part pass."""
+        try:
+            yield
+        except FlawspotError as error:
+            self.storage_fault = as_text(f"records cannot be written: {error}")
+
+    def _count(self, case: _Case, record: dict[str, Any]) -> None:
+        metrics, recipe = self.metrics, record["recipe"] or ""
+        metrics.seconds.observe(time.perf_counter() - case.started)
+        if record["id"] is None:
+            metrics.unrecorded.inc()
+        if not case.master:
+            metrics.parts.labels(recipe, record["verdict"]).inc()
+            for cause in record["causes"]:
+                metrics.causes.labels(recipe, cause).inc()
+            if case.live and case.pixels is not None:
+                self.drift.offer(case.live, case.pixels, case.found == "OK")
+        if record["verdict"] == "ERROR":
+            reason, now = case.reasons[-1], time.monotonic()
+            if now >= self._logged.get(cause_of(reason), now):
+                self._logged[cause_of(reason)] = now + _QUIET_SECONDS
+                with suppress(OSError):  # standard error may lie on the full disk too
+                    log.warning("ERROR from %s: %s", case.part.origin, reason.message)
+
+    def check_storage(self) -> None:
+        """Ends a storage fault once a record would fit again."""
+        if self.storage_fault:
+            with suppress(FlawspotError):
+                self.store.probe(self._room_needed)
+                self.storage_fault = None
+
+    def can_judge(self) -> bool:
+        return self.storage_fault is None
+
+    def recipe_names(self) -> Sequence[str]:
+        return list(self.recipes.live)
+
+    def has_judged(self, once: str) -> bool:
+        return self.history.has_judged(once)
+
+    def overrule_late(self, id: int, message: str) -> None:
+        with self._noting_faults():
+            self.store.turn_to_error(id, unjudged(_LATE, message))
+            if self.latest and self.latest["id"] == id:
+                self.latest = record_json(self.history.row(id))
+
+    def records_after(self, id: int, most: int) -> list[dict[str, Any]]:
+        return self.history.records_after(id, most)
+
+    def bookmark(self, name: str) -> int:
+        return self.history.bookmark(name)
+
+    def set_bookmark(self, name: str, id: int) -> None:
+        with self._noting_faults():
+            self.store.set_bookmark(name, id)

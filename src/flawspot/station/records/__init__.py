@@ -1,0 +1,1 @@
+"""The records folder: a SQLite database, and the images that its records name."""
