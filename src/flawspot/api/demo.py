@@ -1,11 +1,13 @@
 """`flawspot demo`."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from flawspot.api.demoline import running_line
 from flawspot.api.eval import Evaluation, eval
 from flawspot.api.inspect import inspect
 from flawspot.api.teach import teach
@@ -36,10 +38,29 @@ class Demo:
     overview: Path
 
 
-def demo(*, out: PathLike = "flawspot-demo", minutes: float = 1.6) -> Demo:
-    """Do the whole job on generated panels, training for `minutes`. Downloads nothing."""
+def demo(
+    *,
+    out: PathLike = "flawspot-demo",
+    minutes: float = 1.6,
+    serve: bool = False,
+    on_result: Callable[[Demo], None] | None = None,
+) -> Demo:
+    """Do the whole job on generated panels, training for `minutes`. Downloads nothing.
+
+    With `serve` it ends by running a line until Ctrl-C. `on_result` is called before that.
+    """
     require_training("demo")
-    out = Path(out)
+    result = _train_and_inspect(Path(out), minutes)
+    if on_result:
+        on_result(result)
+    if serve:
+        with running_line(result.folder / "panel.toml", browser=True) as station:
+            log.info("A simulated PLC triggers a video of generated panels. Ctrl-C stops it.")
+            station.wait()
+    return result
+
+
+def _train_and_inspect(out: Path, minutes: float) -> Demo:
     if out.exists() and not (out / _NOTICE).exists() and (out.is_file() or any(out.iterdir())):
         raise FlawspotError(f"{out}: is not empty and not an earlier demo; choose another --out")
     write_atomically(out / _NOTICE, _NOTICE_TEXT)

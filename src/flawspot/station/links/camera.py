@@ -78,8 +78,6 @@ class Camera(BackgroundLink):
                 while self._frame[0] < after:
                     if not (state := self.state()).ok:
                         raise FlawspotError(f"{self.name}: {state.message}")
-                    if self._stopping.is_set():
-                        raise FlawspotError(f"{self.name}: the station is stopping")
                     if (left := deadline - time.monotonic()) <= 0:
                         raise FlawspotError(f"{self.name}: no new picture came in time")
                     self._news.wait(min(left, _CHECK_SECONDS))
@@ -91,7 +89,8 @@ class Camera(BackgroundLink):
         timeout = self._settings.timeout
         give_up, next_check, knows_previous = math.inf, 0.0, False
         for capture, taken in self._feed.frames():
-            if self._stopping.is_set():
+            if self._stopping.is_set() and not self._waiting:
+                self._state = LinkState(False, "stopped")
                 return
             now = time.monotonic()
             give_up = min(give_up, now + timeout)
