@@ -1,6 +1,7 @@
 """Finding input files, and writing output files whole or not at all."""
 
 import os
+import re
 import secrets
 import time
 import tomllib
@@ -12,6 +13,10 @@ from typing import Any
 from flawspot.errors import FlawspotError
 
 PathLike = str | os.PathLike[str]
+
+_MOST_TOML_BYTES = 4 << 20
+# A key of 32 parts. The parser's time and memory grow with the square of their number.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -30,13 +35,35 @@ def walk(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if not name.startswith("."))
 
 
-def read_toml(path: Path, error_type: type[FlawspotError] = FlawspotError) -> dict[str, Any]:
+def read_bytes(path: Path, most: int, error_type: type[FlawspotError]) -> bytes:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if path.stat().st_size > most:
+            raise error_type(f"{path}: is larger than the limit of {most >> 20:,} MiB")
+        return path.read_bytes()
     except OSError as error:
         raise error_type(f"{path}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise error_type(f"{path}: not valid TOML in UTF-8: {error}") from error
+
+
+def read_toml(path: Path, error_type: type[FlawspotError] = FlawspotError) -> dict[str, Any]:
+    try:
+        text = read_bytes(path, _MOST_TOML_BYTES, error_type).decode("utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise RecursionError
+        return tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise error_type(f"{path}: is not in UTF-8; save it again with that encoding") from error
+    except RecursionError as error:
+        raise error_type(f"{path}: its tables or lists are nested past the limit") from error
+    except ValueError as error:
+        raise error_type(f"{path}: not valid TOML: {error}{_quoted_line(text, error)}") from error
+
+
+def _quoted_line(text: str, error: ValueError) -> str:
+    if not (place := re.search(r"at line (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1].strip()[:80]
+    hint = "; write decimals with a point" if re.search(r"=\s*\d+,\d", line) else ""
+    return f", in `{line}`{hint}"
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -48,6 +75,15 @@ def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FlawspotError(f"{path}: cannot be written, since {folder} is not a writable folder")
+
+
+def check_report(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """A page replaces only a page, so that a slip cannot cost a photo or a label file."""
+    check_output(path, inputs)
+    if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
+        with path.open("rb") as file:
+            if not file.read(15).lower().startswith(b"<!doctype html"):
+                raise FlawspotError(f"{path}: exists and is not a report; choose another name")
 
 
 def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:

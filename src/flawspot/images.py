@@ -1,21 +1,26 @@
-"""Decoding images strictly: a damaged file is an error, never a partly grey picture."""
+"""Images from files, bytes, Pillow or NumPy, as the pixels that everything else speaks."""
 
 import hashlib
-import io
 import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import cv2
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import Image, ImageFile, UnidentifiedImageError
 
+from flawspot.decoding.depth import Levels, to_8_bits
+from flawspot.decoding.formats import FORMATS, MOST_BYTES, decode, from_pillow
 from flawspot.errors import ImageError
+from flawspot.files import read_bytes
 
 Pixels = NDArray[np.uint8]  # (H, W) grey or (H, W, 3) RGB
-ImageSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Pixels
+Values = Pixels | NDArray[np.uint16]  # as the camera gave them
+ImageSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | Values
 
 # The second row cannot be read. It is listed so that such a photo is an error, not passed over.
 _SUFFIXES = frozenset(
@@ -23,34 +28,23 @@ _SUFFIXES = frozenset(
     | {".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".pgm", ".ppm", ".raw"}
 )
 DRAWN = ".marked.jpg"  # ends the names of flawspot's own drawings
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
-# EXIF orientation: (swap the axes, then step through rows, step through columns)
-_TURNS = {
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
+# Pillow's readers are plain Python, and fail in all these ways on a damaged header.
+_FAILURES = (OSError, ValueError, SyntaxError, TypeError, LookupError, ArithmeticError, EOFError)
 
 
-def read_image(source: ImageSource) -> Pixels:
-    """8-bit grey or RGB pixels, turned upright if the file's EXIF data asks for it."""
-    try:
-        if isinstance(source, np.ndarray):
-            return _from_array(source)
-        if isinstance(source, Image.Image):
-            return _from_pillow(source)
-        if isinstance(source, str | os.PathLike):
-            return _decode(Path(source).read_bytes())
-        if isinstance(source, bytes | bytearray | memoryview):
-            return _decode(bytes(source))
-        raise ValueError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
-    except (OSError, ValueError, SyntaxError, cv2.error, Image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or str(error).strip()
-        raise ImageError(f"{name_of(source)}: {cause}") from error
+def read_image(source: ImageSource, levels: Levels | None = None) -> Pixels:
+    """8-bit grey or RGB pixels, upright. For a model, pass its `levels` or use `Model.read`."""
+    with _naming(source):
+        values = _checked(_load(source))
+        if values.dtype == np.uint16:
+            return to_8_bits(np.asarray(values, np.uint16), levels)
+        return np.asarray(values, np.uint8)
+
+
+def read_values(source: ImageSource) -> Values:
+    """Like `read_image`, but 16-bit values stay as they are."""
+    with _naming(source):
+        return _checked(_load(source))
 
 
 def has_image_name(path: Path) -> bool:
@@ -60,7 +54,7 @@ def has_image_name(path: Path) -> bool:
 
 def has_image_content(path: Path) -> bool:
     try:
-        Image.open(path, formats=_FORMATS).close()
+        Image.open(path, formats=FORMATS).close()
     except UnidentifiedImageError:
         return False
     except (OSError, ValueError, Image.DecompressionBombError):
@@ -87,60 +81,45 @@ def fingerprint(pixels: Pixels) -> str:
     return digest.hexdigest()[:16]
 
 
-def _decode(encoded: bytes) -> Pixels:
-    if not encoded:
-        raise ValueError("the file is empty")
+@contextmanager
+def _naming(source: ImageSource) -> Iterator[None]:
     try:
-        header = Image.open(io.BytesIO(encoded), formats=_FORMATS)
-    except UnidentifiedImageError:
-        raise ValueError("not a JPEG, PNG, BMP, TIFF or WebP image") from None
-    if header.format in ("JPEG", "MPO"):
-        return _decode_jpeg(encoded, header)
-    if getattr(header, "is_animated", False):
-        raise ValueError("the file holds several pictures; save each in a file of its own")
-    if isinstance(header, TiffImageFile):  # OpenCV fills in a damaged one
-        if max(header.tag_v2.get(ExifTags.Base.BitsPerSample, (1,))) > 8:
-            raise ValueError("pixels must have 8 bits a channel, and these have more")
-        try:
-            return _from_pillow(header)
-        except OSError as error:
-            raise ValueError(f"damaged or incomplete TIFF file ({error})") from error
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR  # OpenCV applies the orientation itself
-    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
-    if pixels is None:
-        raise ValueError(f"damaged or incomplete {header.format} file")
-    if pixels.ndim == 3:
-        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
-    return _from_array(pixels)
+        yield
+    except (*_FAILURES, struct.error, cv2.error, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or str(error).strip()
+        raise ImageError(f"{name_of(source)}: {cause}") from error
 
 
-def _decode_jpeg(encoded: bytes, header: Image.Image) -> Pixels:
-    try:
-        colours = "GRAY" if header.mode == "L" else "RGB"
-        pixels = simplejpeg.decode_jpeg(encoded, colours, strict=True)
-    except ValueError as error:
-        raise ValueError(f"damaged or incomplete JPEG file ({error})") from error
-    if turn := _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1)):
-        swap, rows, columns = turn
-        pixels = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
-    return _from_array(pixels)
+def _load(source: ImageSource) -> NDArray[np.generic]:
+    if isinstance(source, np.ndarray):
+        return source
+    if isinstance(source, Image.Image):
+        encoded = _unread_file(source)
+        return decode(encoded) if encoded else from_pillow(source)
+    if isinstance(source, str | os.PathLike):
+        return decode(read_bytes(Path(source), MOST_BYTES, ImageError))
+    if isinstance(source, bytes | bytearray | memoryview):
+        return decode(bytes(source))
+    raise ValueError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
 
 
-def _from_pillow(image: Image.Image) -> Pixels:
-    image = ImageOps.exif_transpose(image)
-    # Converting I and F modes would clip them, so they go on as they are and are refused.
-    if image.mode not in ("L", "RGB") and image.mode[0] not in "IF":
-        image = image.convert("RGB")
-    return _from_array(np.asarray(image))
+def _unread_file(image: Image.Image) -> bytes | None:
+    """What `Image.open` was given. Pillow would fill in a cut JPEG, and cut 16-bit colour to 8."""
+    if not (isinstance(image, ImageFile.ImageFile) and image.fp and image.tile):
+        return None
+    if image.format not in FORMATS or image.decoderconfig or getattr(image, "is_animated", False):
+        return None  # the caller chose a draft or a page, or it is not ours to decode
+    image.fp.seek(0)
+    return image.fp.read()
 
 
-def _from_array(pixels: NDArray[np.generic]) -> Pixels:
-    if pixels.dtype != np.uint8:
-        raise ValueError(f"pixels must have 8 bits a channel (uint8), and these are {pixels.dtype}")
-    if pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4):
-        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
-    elif pixels.ndim != 2:
-        raise ValueError(f"expected height x width or height x width x 3, not {pixels.shape}")
-    if not pixels.size:
+def _checked(values: NDArray[np.generic]) -> Values:
+    if values.dtype not in (np.uint8, np.uint16):
+        raise ValueError(f"pixels must be uint8 or uint16, and these are {values.dtype}")
+    if values.ndim == 3 and values.shape[2] in (1, 3, 4):
+        values = values[..., 0] if values.shape[2] == 1 else values[..., :3]
+    elif values.ndim != 2:
+        raise ValueError(f"expected height x width or height x width x 3, not {values.shape}")
+    if not values.size:
         raise ValueError("the picture has no pixels")
-    return np.ascontiguousarray(pixels, np.uint8)
+    return cast(Values, np.ascontiguousarray(values))

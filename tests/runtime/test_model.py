@@ -89,7 +89,7 @@ def test_a_file_that_is_no_model_is_named_with_the_cause(model_path, tmp_path):
     content = model_path.read_bytes()
     (tmp_path / "cut").write_bytes(content[: len(content) // 2])
     (tmp_path / "flipped").write_bytes(content[:90_000] + b"!" * 8 + content[90_008:])
-    edited_manifest(model_path, tmp_path / "newer", format_version=3, something="new")
+    edited_manifest(model_path, tmp_path / "newer", format_version=99, something="new")
     edited_manifest(model_path, tmp_path / "nan", thresholds=[float("nan")] * 3)
     edited_model(model_path, tmp_path / "graph", "graph.onnx", lambda _: b"garbage")
     causes = {

@@ -11,7 +11,7 @@ from flawspot.api.train import check_seed
 from flawspot.datasets.anchors import Distance, Method
 from flawspot.datasets.dataset import Format, Unlabelled
 from flawspot.errors import DataError, FlawspotError
-from flawspot.files import PathLike, check_output
+from flawspot.files import PathLike, check_report
 from flawspot.studies.clustering import fit
 from flawspot.wording import count
 
@@ -54,7 +54,7 @@ def anchors(
         raise FlawspotError(f"--size must be 1 or more, not {size}")
     check_seed(seed)
     if report:
-        check_output(Path(report), [Path(data)])
+        check_report(Path(report), [Path(data)])
     dataset = read_data(data, images, format, unlabelled)
     require_images(dataset)
     shapes = np.concatenate([sample.shapes(size) for sample in dataset.samples])

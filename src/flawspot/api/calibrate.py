@@ -12,8 +12,7 @@ from flawspot.calibration.report import write_verdict_report
 from flawspot.calibration.tally import Tally
 from flawspot.datasets.dataset import Format, Unlabelled
 from flawspot.errors import FlawspotError
-from flawspot.files import PathLike, check_output
-from flawspot.images import read_image
+from flawspot.files import PathLike, check_output, check_report
 from flawspot.inspection.ghosts import above_ghosts
 from flawspot.inspection.recipe import Recipe, load_recipe, recipe_for
 from flawspot.inspection.recipefile import read_recipe_file, refer_to, rewrite_recipe_file
@@ -67,7 +66,7 @@ def calibrate(
     loaded = _moved(source, Path(model)) if model else load_recipe(source)
     before, inputs = source.read_bytes(), [loaded.model.path, *([Path(parts)] if parts else [])]
     check_output(out, inputs)
-    check_output(report, [source, *inputs])
+    check_report(report, [source, *inputs])
     if report.resolve() == out.resolve():
         raise FlawspotError(f"{report}: cannot be both the recipe and the report")
 
@@ -78,7 +77,7 @@ def calibrate(
     complete = (p for part in (*counted, *trained) for p in part if p.good and p.seen.pose)
     if model and loaded.layout and (photo := next(complete, None)):
         expect = above_ghosts(
-            read_image(photo.path), loaded.model, loaded.layout, loaded.rules.expect
+            loaded.model.read(photo.path), loaded.model, loaded.layout, loaded.rules.expect
         )
         loaded = Recipe(loaded.rules.model_copy(update={"expect": expect}), loaded.model)
     result = calibrate_parts(loaded, counted, trained, max_escape, provenance)

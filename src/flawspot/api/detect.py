@@ -9,7 +9,6 @@ from flawspot.detections import Detections
 from flawspot.drawing import Canvas
 from flawspot.errors import ImageError, ModelError
 from flawspot.files import PathLike
-from flawspot.images import read_image
 from flawspot.runtime.model import load_model
 
 
@@ -42,7 +41,7 @@ def detect_each(
     loaded = load_model(model)
     for file in files:
         try:
-            pixels = read_image(file.path)
+            pixels = loaded.read(file.path)
             found = loaded.detect(pixels, min_score)
         except (ImageError, ModelError) as error:
             yield ImageResult(str(file.path), None, str(error))

@@ -19,8 +19,7 @@ from flawspot.evaluation.results import detections_by_image, read_results
 from flawspot.evaluation.selection import Selection, SplitChoice, select
 from flawspot.evaluation.stress import CONDITIONS
 from flawspot.evaluation.thresholds import ANY_SCORES, choose_thresholds
-from flawspot.files import PathLike, check_output
-from flawspot.images import read_image
+from flawspot.files import PathLike, check_report
 from flawspot.runtime.model import Model, load_model
 from flawspot.wording import some
 
@@ -55,7 +54,7 @@ def eval(
     """
     path = Path(model)
     if report:
-        check_output(Path(report), [path, Path(data)])
+        check_report(Path(report), [path, Path(data)])
     loaded = None if path.suffix.lower() == ".json" else load_model(path)
     if stress and not loaded:
         raise DataError(f"{path}: --stress needs a model, to run it on changed images")
@@ -99,7 +98,7 @@ def _stressed(
 ) -> dict[str, Metrics]:
     scored = defaultdict(list)
     for sample in samples:
-        pixels, random = read_image(sample.path), np.random.default_rng(int(sample.fingerprint, 16))
+        pixels, random = model.read(sample.path), np.random.default_rng(int(sample.fingerprint, 16))
         for name, spoil in CONDITIONS.items():
             found = model.detect(spoil(pixels, random), MIN_SCORE)
             scored[name].append(score_image(sample, found, classes))

@@ -8,7 +8,6 @@ import numpy as np
 from flawspot.api.imagefiles import Drawings, Images, find_images
 from flawspot.errors import ImageError
 from flawspot.files import PathLike
-from flawspot.images import read_image
 from flawspot.inspection.marking import draw_verdict
 from flawspot.inspection.recipe import load_recipe
 from flawspot.inspection.verdict import Inspection, Reason
@@ -31,7 +30,7 @@ def inspect_each(
         log.info("%s is %s: its escape rate is not bounded.", recipe, loaded.status)
     for file in files:
         try:
-            pixels = read_image(file.path)
+            pixels = loaded.model.read(file.path)
             result = loaded.inspect(pixels, str(file.path))
         except ImageError as error:
             # Drawn all the same, so that an earlier run's OK does not stay in its place.

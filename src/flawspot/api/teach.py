@@ -8,7 +8,7 @@ from pathlib import Path
 from flawspot.api.imagefiles import Images, find_images
 from flawspot.errors import ImageError, RecipeError
 from flawspot.files import PathLike, check_output, write_atomically
-from flawspot.images import DRAWN, read_image
+from flawspot.images import DRAWN
 from flawspot.inspection.ghosts import above_ghosts
 from flawspot.inspection.health import BLANK
 from flawspot.inspection.marking import draw_map
@@ -67,7 +67,7 @@ def teach(
     parts, errors = {}, []
     for path in paths:
         try:
-            parts[path] = observe(read_image(path), loaded, expected)
+            parts[path] = observe(path, loaded, expected)
         except ImageError as error:
             errors.append(str(error))
     if not parts:
@@ -77,8 +77,9 @@ def teach(
     recipe = Recipe(rules, loaded)
     results = {path: recipe.inspect(path) for path in parts}
     shown, best = min(results.items(), key=lambda pair: (not pair[1].pose, len(pair[1].reasons)))
+    pixels = loaded.read(shown)
     if recipe.layout:
-        stricter = above_ghosts(read_image(shown), loaded, recipe.layout, rules.expect)
+        stricter = above_ghosts(pixels, loaded, recipe.layout, rules.expect)
         if stricter != rules.expect:
             recipe = Recipe(rules := rules.model_copy(update={"expect": stricter}), loaded)
             results = {path: recipe.inspect(path) for path in parts}
@@ -86,13 +87,13 @@ def teach(
         write_atomically(backup := out.with_name(f"{out.name}.bak"), out.read_bytes())
         log.warning("The earlier %s is kept as %s.", out.name, backup)
     write_recipe_file(out, rules)
-    if missed := blind_spots(recipe, read_image(shown)):
+    if missed := blind_spots(recipe, pixels):
         log.warning(
             "The good images vary so much that a frame can be judged although it is %s.",
             " or ".join(missed),
         )
     if best.pose:
-        write_atomically(picture, draw_map(read_image(shown), best.pose, rules).to_jpeg())
+        write_atomically(picture, draw_map(pixels, best.pose, rules).to_jpeg())
     rejected = {path: result for path, result in results.items() if result.reasons}
     _warn(rules, rejected, len(parts))
     return Teaching(

@@ -10,7 +10,7 @@ from flawspot.api.imagefiles import Images
 from flawspot.api.parts import PartsSource
 from flawspot.calibration.tally import Tally, tally
 from flawspot.datasets.dataset import Format, Unlabelled
-from flawspot.files import PathLike, check_output
+from flawspot.files import PathLike, check_report
 from flawspot.inspection.recipe import Status, load_recipe
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def validate(
     loaded = load_recipe(path)
     content = path.read_bytes()
     if report:
-        check_output(Path(report), [path, loaded.model.path, *([Path(parts)] if parts else [])])
+        check_report(Path(report), [path, loaded.model.path, *([Path(parts)] if parts else [])])
     counted, _, provenance = known.examine(loaded, None)
     for line in provenance.describe():
         log.log(logging.WARNING if provenance.set_thresholds else logging.INFO, "%s", line)

@@ -14,7 +14,7 @@ from flawspot.boxes import Floats, intersections, iou
 from flawspot.datasets.dataset import Sample
 from flawspot.detections import Detections
 from flawspot.errors import DataError, PoseError
-from flawspot.images import Pixels, as_grey, fingerprint, read_image
+from flawspot.images import Pixels, as_grey
 from flawspot.inspection.defects import defect_doubts
 from flawspot.inspection.recipe import Examination, Recipe
 from flawspot.inspection.verdict import Check, Inspection, Reason
@@ -47,14 +47,14 @@ Part = list[Photo]  # all good or all bad
 
 
 def examine(known: Known, recipe: Recipe, faintest: float | None) -> Photo:
-    pixels = read_image(known.path)
+    pixels, fingerprint = recipe.model.read_with_fingerprint(known.path)
     on_faults = seen = recipe.examine(pixels, str(known.path), faintest)
     if isinstance(good := known.truth, Sample):
         faults = _labelled_faults(good, recipe, seen)
         good = not faults
         on_faults = Examination([doubt for doubt in seen.doubts if _is_real(doubt.reason, faults)])
     sketch = cv2.blur(as_grey(resize(pixels, (_SKETCH_SIDE, _SKETCH_SIDE))), (2, 2))
-    return Photo(known.path, fingerprint(pixels), good, seen, on_faults, np.asarray(sketch))
+    return Photo(known.path, fingerprint, good, seen, on_faults, np.asarray(sketch))
 
 
 def _labelled_faults(sample: Sample, recipe: Recipe, seen: Examination) -> list[Reason]:

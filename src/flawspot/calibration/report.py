@@ -13,7 +13,6 @@ from flawspot.calibration.bounds import upper_bound
 from flawspot.calibration.calibrating import Calibrated
 from flawspot.calibration.parts import Part, Photo
 from flawspot.calibration.tally import Tally, wrong_photos
-from flawspot.images import read_image
 from flawspot.inspection.marking import draw_verdict
 from flawspot.inspection.recipe import Recipe
 from flawspot.pages.chart import chart
@@ -34,7 +33,7 @@ def write_verdict_report(
     """With `calibrated`, the page of a calibration; else the one to sign."""
 
     def picture(photo: Photo) -> bytes:
-        pixels, result = read_image(photo.path), photo.judged(recipe.checks)
+        pixels, result = recipe.model.read(photo.path), photo.judged(recipe.checks)
         zoom = _PICTURE_SIDE / max(pixels.shape)
         return draw_verdict(pixels, result, recipe.rules, recipe.model.classes, zoom).to_jpeg()
 

@@ -38,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         tell(f"flawspot: {error}")
+    except MemoryError:
+        tell("flawspot: this machine has too little free memory for that")
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception:  # a bug. Left to Python it would exit with 1, which means NG

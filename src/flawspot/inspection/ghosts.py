@@ -38,7 +38,8 @@ def above_ghosts(
             centres(boxes).tolist(), (1.1 * sides(boxes)).tolist(), strict=True
         ):
             cv2.ellipse(hole, (centre, size, 0), (255,), -1)
-        found = model.detect(np.asarray(cv2.inpaint(pixels, hole, 3, cv2.INPAINT_NS)), least)
+        bare = np.asarray(cv2.inpaint(pixels, hole, 3, cv2.INPAINT_NS), np.uint8)
+        found = model.detect(bare, least)
         points, labels = as_points(centres(found.boxes)), np.array(found.labels, object)
         for stud in studs:
             there = np.abs(points - placed.places[stud]) <= layout.tolerances[stud]

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from flawspot.detections import Detections
 from flawspot.errors import ImageError, ModelError, PoseError, RecipeError
 from flawspot.files import PathLike
-from flawspot.images import ImageSource, Pixels, name_of, read_image
+from flawspot.images import ImageSource, Pixels, name_of
 from flawspot.inspection.defects import defect_doubts, ignored
 from flawspot.inspection.exposure import relit
 from flawspot.inspection.frame import Frame
@@ -75,7 +75,7 @@ class Recipe:
         """Judge one part. An image that cannot be judged gives ERROR and raises nothing."""
         name = name or name_of(image)
         try:
-            examination = self.examine(read_image(image), name)
+            examination = self.examine(self.model.read(image), name)
         except ImageError as error:
             return Inspection(name, (Reason("image", str(error)),))
         return Inspection(name, examination.reasons(self.checks), examination.pose)

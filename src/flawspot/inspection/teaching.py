@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 
 from flawspot.detections import Detections
 from flawspot.errors import PoseError, RecipeError
-from flawspot.images import Pixels, fingerprint
+from flawspot.images import Pixels
 from flawspot.inspection.frame import Frame
 from flawspot.inspection.health import frame_fault, learn_image_rules
 from flawspot.inspection.layout import Layout
@@ -29,9 +30,10 @@ class GoodPart(NamedTuple):
     found: Detections
 
 
-def observe(pixels: Pixels, model: Model, expected: Sequence[str]) -> GoodPart:
+def observe(path: Path, model: Model, expected: Sequence[str]) -> GoodPart:
+    pixels, fingerprint = model.read_with_fingerprint(path)
     found = model.detect(pixels, {label: model.thresholds[label] / 2 for label in expected})
-    return GoodPart(fingerprint(pixels), Frame(pixels, model.manifest.preprocessing), found)
+    return GoodPart(fingerprint, Frame(pixels, model.manifest.preprocessing), found)
 
 
 def teach_rules(

@@ -1,5 +1,6 @@
 """Running a graph. Every graph keeps one contract, so a back end knows nothing of presets."""
 
+import io
 import os
 import threading
 from typing import Any, Protocol
@@ -10,6 +11,7 @@ from flawspot.images import Pixels
 
 # A graph compiled for one size is faster, but each costs time and memory. A line has few sizes.
 _FIXED_SIZES = 3
+_CONTROL_FLOW = {"If", "Loop", "TensorIterator"}
 
 
 class Backend(Protocol):
@@ -23,12 +25,19 @@ class OpenVinoBackend:
     def __init__(self, graph: bytes) -> None:
         os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read when openvino is imported
         import openvino
+        from openvino.frontend import FrontEndManager
 
         self._core = openvino.Core()
+        # Left to choose, OpenVINO would try its readers of other formats on a stranger's file.
+        self._reader = FrontEndManager().load_by_framework("onnx")
         try:
-            self._graph = self._core.read_model(graph, b"")
-        except RuntimeError as error:
+            self._graph = self._reader.convert(self._reader.load(io.BytesIO(graph)))
+        except Exception as error:  # its readers' errors share no other base
             raise ModelError("its graph is not valid ONNX") from error
+        if _CONTROL_FLOW & {node.get_type_name() for node in self._graph.get_ops()}:
+            raise ModelError("its graph has loops or branches, which no flawspot model does")
+        if (len(self._graph.inputs), len(self._graph.outputs)) != (1, 2):
+            raise ModelError("its graph does not take an image and give boxes and scores")
         self._requests: dict[tuple[int, ...] | None, Any] = {}  # None serves any size
         self._lock = threading.Lock()  # one inference already uses every core
 

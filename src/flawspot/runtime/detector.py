@@ -55,6 +55,10 @@ class Detector:
         """The candidates whose centres lie in the part of the image that one tile answers for."""
         tile = np.ascontiguousarray(as_rgb(scaled[y.start : y.stop, x.start : x.stop]))
         boxes, scores = self.backend(tile)
+        if boxes.shape[1:] != (4,) or scores.shape != (len(boxes), len(self.classes)):
+            raise ModelError("its graph does not give a box and each class's score for each cell")
+        if not len(boxes):
+            raise ModelError("its graph gives no cells")
         # NaN fails every comparison, so unchecked it would look like a part without defects.
         if not (np.isfinite(scores).all() and np.isfinite(boxes).all()):
             raise ModelError("the model gave scores or boxes that are not finite numbers")

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from flawspot.decoding.depth import Levels
 from flawspot.images import Pixels
 
 
@@ -23,11 +24,14 @@ class Preprocessing(BaseModel):
     multiple: int = Field(ge=1, le=128)  # the input's sides are multiples of this
     crop: int = Field(ge=32, le=2048)  # the side of the crops that the network learnt from
     tile: int = Field(ge=64, le=8192)  # a larger image than `tile` squared is cut up
+    levels: Levels | None = None  # of the 16-bit images that it learnt from, if there were any
 
     @model_validator(mode="after")
     def _scale_or_size(self) -> Self:
         if (self.scale is None) == (self.size is None):
             raise ValueError("either scale or size must be given")
+        if self.levels and not 0 <= self.levels[0] < self.levels[1] < 2**16:
+            raise ValueError("levels must rise, within 16 bits")
         return self
 
     def input_size(self, width: int, height: int) -> tuple[int, int]:

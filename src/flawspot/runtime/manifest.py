@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validato
 
 from flawspot.runtime.geometry import Preprocessing
 
-FORMAT_VERSION = 2
-READABLE_VERSIONS = (1, 2)  # 2 only added to 1, so the same records read both
+FORMAT_VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)  # each only added fields, so the same records read all
 ANCHORS_A_CELL = 3
 
 Threshold = Annotated[float, Field(gt=0, lt=1)]

@@ -8,7 +8,7 @@ import numpy as np
 from flawspot.detections import Detections
 from flawspot.errors import FlawspotError, ModelError
 from flawspot.files import PathLike
-from flawspot.images import ImageSource, read_image
+from flawspot.images import ImageSource, Pixels, fingerprint, read_image
 from flawspot.runtime.backends import OpenVinoBackend
 from flawspot.runtime.detector import Detector
 from flawspot.runtime.manifest import Manifest
@@ -30,6 +30,17 @@ class Model:
         """The least score that is reported by default, for each class."""
         return dict(zip(self.classes, self.manifest.thresholds, strict=True))
 
+    def read(self, image: ImageSource) -> Pixels:
+        """8-bit pixels. 16-bit values are scaled as they were in training."""
+        return read_image(image, self.manifest.preprocessing.levels)
+
+    def read_with_fingerprint(self, path: Path) -> tuple[Pixels, str]:
+        """The fingerprint is the one that labelled data has, whatever this model's scaling."""
+        pixels = self.read(path)
+        return pixels, fingerprint(
+            read_image(path) if self.manifest.preprocessing.levels else pixels
+        )
+
     def detect(
         self, image: ImageSource, min_score: float | Mapping[str, float] | None = None
     ) -> Detections:
@@ -38,7 +49,7 @@ class Model:
         `min_score` replaces the model's thresholds: one number for all, or some by class name.
         """
         min_scores = self.min_scores(min_score)
-        pixels = read_image(image)
+        pixels = self.read(image)
         try:
             return self._detector(pixels, min_scores)
         except ModelError as error:

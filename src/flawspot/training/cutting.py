@@ -61,7 +61,7 @@ class Cutter:
         if (pixels := self._cache.get(image)) is None:
             sample = self._samples[image]
             size = self._preprocessing.input_size(sample.width, sample.height)
-            pixels = halve_towards(read_image(sample.path), size)
+            pixels = halve_towards(read_image(sample.path, self._preprocessing.levels), size)
             if pixels.ndim == 3 and (pixels == pixels[..., :1]).all():  # grey, saved as colour
                 pixels = pixels[..., 0].copy()
             if self._cached_bytes + pixels.nbytes <= _CACHE_BYTES:

@@ -57,7 +57,7 @@ class Validator:
         detector = Detector(backend, self._classes, self._parts.preprocessing, self._config.nms_iou)
         scored, stop = [], None
         for sample in self.samples:
-            found = detector(read_image(sample.path), MIN_SCORE)
+            found = detector(read_image(sample.path, detector.preprocessing.levels), MIN_SCORE)
             scored.append(score_image(sample, found, self._classes))
             stop = stop or time.monotonic() + allowance  # the first image also compiles the graph
             if self._first_time and time.monotonic() > stop:

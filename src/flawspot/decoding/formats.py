@@ -1,0 +1,66 @@
+"""Decoding strictly: a damaged file is an error, never a partly grey picture."""
+
+import io
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
+
+from flawspot.decoding.jpeg import decode_jpeg
+
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+MOST_BYTES = 1 << 30
+_MOST_PIXELS, _LONGEST_SIDE = 178_000_000, 1_000_000
+_TOO_LARGE = (
+    f"the picture is past the limit of {_MOST_PIXELS // 10**6} megapixels, "
+    f"or {_LONGEST_SIDE:,} pixels on a side"
+)
+
+
+def decode(encoded: bytes) -> NDArray[np.generic]:
+    """Grey or RGB, upright, with as many bits as the file has."""
+    if not encoded:
+        raise ValueError("the file is empty")
+    try:
+        header = Image.open(io.BytesIO(encoded), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise ValueError("not a JPEG, PNG, BMP, TIFF or WebP image, or a damaged one") from None
+    except Image.DecompressionBombError:
+        raise ValueError(_TOO_LARGE) from None
+    if header.width * header.height > _MOST_PIXELS or max(header.size) > _LONGEST_SIDE:
+        raise ValueError(_TOO_LARGE)
+    if header.format in ("JPEG", "MPO"):
+        return decode_jpeg(encoded, header)
+    if getattr(header, "is_animated", False):
+        raise ValueError("the file holds several pictures; save each in a file of its own")
+    if isinstance(header, TiffImageFile) and not _is_deep_colour(header):
+        try:
+            return from_pillow(header)  # OpenCV fills in a damaged one
+        except OSError as error:
+            raise ValueError(f"damaged or incomplete TIFF file ({error})") from error
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR  # OpenCV applies the orientation itself
+    pixels = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+    if pixels is None:
+        raise ValueError(f"damaged or incomplete {header.format} file")
+    if pixels.ndim == 3:
+        cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels)
+    return pixels
+
+
+def from_pillow(image: Image.Image) -> NDArray[np.generic]:
+    image = ImageOps.exif_transpose(image)
+    if image.mode not in ("L", "RGB") and image.mode[0] not in "IF":  # converting those would clip
+        image = image.convert("RGB")
+    pixels = np.asarray(image)
+    return pixels.astype(np.uint16) if image.mode.startswith("I;16") else pixels
+
+
+def _is_deep_colour(header: TiffImageFile) -> bool:
+    """Pillow would keep only the high byte of each value."""
+    if max(header.tag_v2.get(ExifTags.Base.BitsPerSample, (1,))) <= 8 or header.mode[0] in "IF":
+        return False
+    if header.tag_v2.get(ExifTags.Base.PlanarConfiguration, 1) != 1:  # OpenCV would misread it
+        raise ValueError("its 16-bit colours are in separate planes; save them interleaved")
+    return True
