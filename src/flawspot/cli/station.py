@@ -39,6 +39,17 @@ def add_commands(command: NewCommand) -> None:
     )
     _add_selection(records, "all")
 
+    plc = command("simulate-plc", "play the PLC's part against a running station")
+    plc.add_argument("--host", help="the station's address (default: 127.0.0.1)")
+    plc.add_argument("--port", type=int, metavar="N", help="its Modbus port (default: 5020)")
+    plc.add_argument("--parts", type=int, metavar="N", help="0 runs until Ctrl-C (default: 10)")
+    plc.add_argument("--every", type=float, metavar="S", help="seconds a part (default: 1)")
+    plc.add_argument("--recipe", type=int, metavar="N", help="its number (default: none chosen)")
+    plc.add_argument("--serial", metavar="TEXT", help="what each serial number starts with")
+    plc.add_argument("--master", action="store_true", help="send them as master parts")
+    plc.add_argument("--timeout", type=float, metavar="S", help="for an answer (default: 10)")
+    add_json(plc)
+
 
 def _add_selection(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument(
@@ -104,6 +115,16 @@ def _records(json: bool = False, **options: Any) -> int:
     return 0
 
 
+def _simulate_plc(json: bool = False, **options: Any) -> int:
+    from flawspot.station.links.simulator import simulate_plc
+
+    status = 0
+    for cycle in simulate_plc(**options):
+        show(cycle, lambda cycle: say(str(cycle)), json, None)
+        status = 2 if cycle.verdict == "ERROR" else status
+    return status
+
+
 def _say_skipped(skipped: Sequence["Skipped"]) -> None:
     by_reason: dict[str, list[int]] = {}
     for id, reason in skipped:
@@ -116,4 +137,5 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "serve": _serve,
     "replay": _replay,
     "records": _records,
+    "simulate-plc": _simulate_plc,
 }

@@ -25,7 +25,7 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const area = ([x1, y1, x2, y2]) => (x2 - x1) * (y2 - y1);
 const handleAt = ([x1, y1, x2, y2], [u, v]) => [x1 + u * (x2 - x1), y1 + v * (y2 - y1)];
 
-function svg(tag, attributes) {
+export function svg(tag, attributes) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   return node;

@@ -1,15 +1,16 @@
 // The labelling page: it joins the editor, the two lists and the saver, and binds the keys.
 
+import { call } from "./calling.js";
 import { Classes } from "./classes.js";
 import { BoxEditor, accepted, isProposal } from "./editor.js";
 import { ImageList } from "./list.js";
-import { Saver, call } from "./saving.js";
+import { Saver } from "./saving.js";
 
 const NOTICE_MS = 6000;
 const $ = (id) => document.getElementById(id);
 const count = (n, one, many = `${one}s`) => `${n} ${n === 1 ? one : many}`;
 
-const overview = await call("GET", "overview").catch((error) => {
+const overview = await call("GET", "/api/overview").catch((error) => {
   $("message").textContent = `${error.message}. Start it again and reload this page.`;
   throw error;
 });
@@ -72,7 +73,7 @@ async function fetchSheet(place) {
   const { id } = list.images[place];
   const known = sheets.get(place);
   if (saver.has(known)) return known;
-  const fresh = await call("GET", `images/${id}`);
+  const fresh = await call("GET", `/api/images/${id}`);
   if (known?.key === fresh.key && known.revision === fresh.revision) return known;
   return { ...fresh, id, place, undo: [], redo: [] };
 }
@@ -244,7 +245,7 @@ async function addClass(event) {
   field.value = "";
   field.blur();
   try {
-    const answer = await call("POST", "classes", { name });
+    const answer = await call("POST", "/api/classes", { name });
     classes.add(answer.classes);
     classes.choose(answer.name);
   } catch (error) {
@@ -254,7 +255,7 @@ async function addClass(event) {
 
 async function finish() {
   try {
-    await call("POST", "finish");
+    await call("POST", "/api/finish");
   } catch (error) {
     return notify(`${error.message}.`);
   }

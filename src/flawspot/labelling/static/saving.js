@@ -1,25 +1,8 @@
-// Talking to the server, and the queue that saves every change in order.
+// The queue that saves every change in order.
+
+import { call } from "./calling.js";
 
 const RETRY_MS = 3000;
-const PATIENCE_MS = 60000;
-
-/** Rejects with an Error whose `status` is the HTTP status, or undefined if no answer came. */
-export async function call(method, path, body) {
-  let response, answer;
-  try {
-    response = await fetch(`/api/${path}`, {
-      method,
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body),
-      signal: AbortSignal.timeout(PATIENCE_MS),
-    });
-    answer = await response.json();
-  } catch {
-    throw new Error(response ? "flawspot failed; see its terminal" : "flawspot does not answer");
-  }
-  if (response.ok) return answer;
-  throw Object.assign(new Error(answer.error ?? response.statusText), { status: response.status });
-}
 
 /**
  * A sheet is { id, key, revision, labels }. One request is under way at a time, and it names the
@@ -81,7 +64,7 @@ export class Saver {
       labels = job.unanswered ?? sheet.labels;
       const change = { key: sheet.key, revision: sheet.revision, labels };
       try {
-        sheet.revision = (await call("PUT", `images/${sheet.id}`, change)).revision;
+        sheet.revision = (await call("PUT", `/api/images/${sheet.id}`, change)).revision;
         job.error = job.unanswered = null;
       } catch (error) {
         job.error = error;

@@ -16,6 +16,8 @@ from flawspot.station.records.history import History, NoSuchRecord
 from flawspot.station.records.record import iso_time
 from flawspot.station.records.store import Store
 
+_OTHERWISE = "or keep the picture out of training"
+
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 
 
@@ -40,9 +42,8 @@ def add_review(store: Store, history: History, id: int, review: Review) -> None:
     record, boxes = history.row(id), None
     if review.boxes is not None:
         _check_boxes(record, review.boxes)
-        if review.verdict == "NG":
-            rules = history.rules(record["version"]) if record["version"] else None
-            _check_fault_is_shown(record, review.boxes, rules)
+        rules = history.rules(record["version"]) if record["version"] else None
+        _check_agreement(record, review.verdict, Counter(box.label for box in review.boxes), rules)
         boxes = json.dumps([{"label": box.label, "box": box.box} for box in review.boxes])
     with store.writing() as database:
         change = "UPDATE records SET reviewed = ? WHERE id = ?"
@@ -72,13 +73,17 @@ def _check_boxes(record: sqlite3.Row, boxes: tuple[Box, ...]) -> None:
             raise FlawspotError("a box reaches outside the picture")
 
 
-def _check_fault_is_shown(record: sqlite3.Row, boxes: tuple[Box, ...], rules: Rules | None) -> None:
+def _check_agreement(
+    record: sqlite3.Row, verdict: Verdict, labels: Counter[str], rules: Rules | None
+) -> None:
     """Training takes whatever has no box as normal, so an unboxed defect would teach escapes."""
-    labels = Counter(box.label for box in boxes)
-    expected = Counter(stud.label for stud in rules.studs) if rules else Counter()
-    harmless = {*expected, *(rules.ignore if rules else ())}
-    moved = any(reason["kind"] == "misplaced" for reason in json.loads(record["reasons"]))
-    if not (labels.keys() - harmless or moved or any(labels[k] != n for k, n in expected.items())):
-        raise FlawspotError(
-            "these boxes show a good part; box its defect, or keep the picture out of training"
-        )
+    studs = rules.studs if rules else []
+    most = Counter(stud.label for stud in studs)
+    lacking = Counter(stud.label for stud in studs if not stud.optional) - labels
+    if verdict == "OK" and lacking:
+        label, number = lacking.most_common(1)[0]
+        raise FlawspotError(f"an OK part has {number} more of '{label}'; box each, {_OTHERWISE}")
+    surplus = (labels - most).keys() - set(rules.ignore if rules else ())
+    moved = any(r["kind"] in ("misplaced", "wrong-type") for r in json.loads(record["reasons"]))
+    if verdict == "NG" and not (lacking or surplus or moved):
+        raise FlawspotError(f"these boxes show a good part; box its defect, {_OTHERWISE}")
