@@ -21,7 +21,7 @@ from flawspot.station.judging import Judge
 from flawspot.station.links.opening import open_links
 from flawspot.station.recipes import Recipes, load_all
 from flawspot.station.records.store import Store, open_store
-from flawspot.station.settings import DEFAULT_RECORDS, http_token, read_settings
+from flawspot.station.settings import http_token, read_settings, records_folder
 from flawspot.station.web.app import make_app
 
 log = logging.getLogger("flawspot.station")
@@ -82,8 +82,7 @@ def start_station(
     file = None if config is None else Path(config)
     settings, base = read_settings(file), file.absolute().parent if file else Path.cwd()
     token = http_token(settings.http, file)
-    folder = base / settings.records.folder if settings.records.folder else DEFAULT_RECORDS
-    folder = Path(records or folder).absolute()
+    folder = records_folder(settings, base, records)
     loaded = load_all([Path(path) for path in given])
 
     with ExitStack() as stack:

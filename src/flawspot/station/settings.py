@@ -10,12 +10,13 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, ValidationError, field_validator
 
 from flawspot.errors import FlawspotError, describe_invalid
-from flawspot.files import read_toml
+from flawspot.files import PathLike, read_toml
 from flawspot.labelling.guard import is_loopback
 from flawspot.labelling.serving import LOOPBACK
 from flawspot.station.links.settings import LinkSettings, Name, Table
+from flawspot.station.records.pictures import IMAGES
 
-DEFAULT_RECORDS = "flawspot-records"
+_DEFAULT_RECORDS = "flawspot-records"
 TOKEN_VARIABLE = "FLAWSPOT_TOKEN"
 
 Days = Annotated[float, Field(gt=0, le=36500)]
@@ -80,6 +81,20 @@ def read_settings(path: Path | None) -> StationSettings:
         return StationSettings.model_validate(read_toml(path) if path else {})
     except ValidationError as error:
         raise FlawspotError(f"{path}: {describe_invalid(error)}") from error
+
+
+def records_folder(settings: StationSettings, base: Path, given: PathLike | None) -> Path:
+    """`base` is the folder of the settings' file."""
+    own = settings.records.folder
+    folder = Path(given or (base / own if own else _DEFAULT_RECORDS)).resolve()
+    for name, watched in settings.folders.items():
+        path = (base / watched.path).resolve()
+        if folder.is_relative_to(path) or path.is_relative_to(folder / IMAGES):
+            raise FlawspotError(
+                f"{folder}: folders.{name} watches it, so the station would judge its own "
+                "pictures for ever; choose another with --records"
+            )
+    return folder
 
 
 def http_token(http: HttpSettings, path: Path | None) -> str | None:

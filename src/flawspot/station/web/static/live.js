@@ -56,7 +56,7 @@ function linkBadge({ name, ok, message }) {
 
 function showYield({ counts, shift_began }) {
   $("yield").textContent = typeof counts?.yield === "number" ? percent(counts.yield) : "–";
-  $("since").textContent = `yield since ${clock(shift_began)}`;
+  $("since").textContent = `yield\nsince ${clock(shift_began)}`;
   const parts = counts ? ["OK", "NG", "ERROR"].map((word) => `${number(counts[word])} ${word}`) : [];
   $("counts").textContent = parts.join(" · ");
 }

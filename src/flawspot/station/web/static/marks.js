@@ -23,38 +23,37 @@ export function markedPicture(url, size, reasons) {
   const unit = Math.max(size[0] / 1.4, size[1]) / 100;
   const located = reasons.filter((reason) => reason.box);
   const lettering = unit * (located.length > 8 ? 3 : 5.5);
-  return figure(url, size, ...located.map((reason) => mark(reason, size, unit, lettering)));
+  const marks = located.map((reason) => outline(reason, unit));
+  const lines = [["#000", 1.5], [MARK, 0.8]].flatMap(([stroke, width]) =>
+    marks.map(({ tag, shape }) => svg(tag, { ...shape, fill: "none", stroke, "stroke-width": width * unit })),
+  );
+  return figure(url, size, ...lines, ...captions(marks, size, lettering));
 }
 
-function mark({ kind, name, label, box: [x1, y1, x2, y2] }, [width, height], unit, lettering) {
-  const [cx, cy] = [(x1 + x2) / 2, (y1 + y2) / 2];
-  const gap = 1.2 * unit; // drawn outside the box, so that a small defect stays visible
+/** Drawn outside the box, so that a small defect stays visible. */
+function outline({ kind, name, label, box: [x1, y1, x2, y2] }, unit) {
+  const [cx, cy, gap] = [(x1 + x2) / 2, (y1 + y2) / 2, 1.2 * unit];
+  if (kind === "defect") {
+    const shape = { x: x1 - gap, y: y1 - gap, width: x2 - x1 + 2 * gap, height: y2 - y1 + 2 * gap };
+    return { tag: "rect", shape, text: label, cx, top: y1 - gap, bottom: y2 + gap };
+  }
   const r = Math.max(x2 - x1, y2 - y1) / 2 + 2 * gap;
-  const isDefect = kind === "defect";
-  const [tag, shape] = isDefect
-    ? ["rect", { x: x1 - gap, y: y1 - gap, width: x2 - x1 + 2 * gap, height: y2 - y1 + 2 * gap }]
-    : ["circle", { cx, cy, r }];
-  const [top, bottom] = isDefect ? [y1 - gap, y2 + gap] : [cy - r, cy + r];
-  const text = isDefect ? label : `${name ?? label} ${kind}`;
-  const half = Math.min(0.33 * lettering * text.length, width / 2);
-  const caption = svg("text", {
-    x: Math.min(Math.max(cx, half), width - half),
-    y: top > 1.4 * lettering ? top - 0.4 * lettering : Math.min(bottom + 1.1 * lettering, height - unit),
-    fill: MARK,
-    stroke: "#000",
-    "stroke-width": lettering / 4,
-    "stroke-linejoin": "round",
-    "paint-order": "stroke",
-    "text-anchor": "middle",
-    "font-size": lettering,
-    "font-weight": 700,
-  });
-  caption.textContent = text;
-  const group = svg("g", { class: "mark" });
-  group.append(
-    svg(tag, { ...shape, fill: "none", stroke: "#000", "stroke-width": 1.5 * unit }),
-    svg(tag, { ...shape, fill: "none", stroke: MARK, "stroke-width": 0.8 * unit }),
-    caption,
-  );
-  return group;
+  return { tag: "circle", shape: { cx, cy, r }, text: `${name ?? label} ${kind}`, cx, top: cy - r, bottom: cy + r };
+}
+
+/** Above its mark, or else below. One that would cover another is left to the list of reasons. */
+function* captions(marks, [width, height], lettering) {
+  const taken = [];
+  for (const { text, cx, top, bottom } of marks) {
+    const half = Math.min(0.33 * lettering * text.length, width / 2);
+    const x = Math.min(Math.max(cx, half), width - half);
+    const covers = (y) => (other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < lettering;
+    const places = [top - 0.4 * lettering, Math.min(bottom + 1.1 * lettering, height - 0.3 * lettering)];
+    const y = places.find((place) => place > lettering && !taken.some(covers(place)));
+    if (y === undefined) continue;
+    taken.push({ x, y, half });
+    const edge = { stroke: "#000", "stroke-width": lettering / 4, "stroke-linejoin": "round", "paint-order": "stroke" };
+    const font = { "text-anchor": "middle", "font-size": lettering, "font-weight": 700 };
+    yield Object.assign(svg("text", { x, y, fill: MARK, ...edge, ...font }), { textContent: text });
+  }
 }
