@@ -275,7 +275,7 @@ def test_labelme_circles_and_lines_become_the_boxes_around_them(tmp_path):
         ("neu-det", "voc", 1440, 180, 0, 3778),
         ("pcb", "coco", 900, 300, 200, 6873),
         ("pitting", "labelme", 309, 79, 154, 242),
-        ("hardware", "yolo", 75, 15, 0, 3111),
+        ("hardware", "yolo", 75, 15, 0, 3110),
     ],
 )
 def test_public_sets_are_read_whole(shared_data, name, kind, train, val, good, boxes):

@@ -1,13 +1,16 @@
 """`flawspot check`."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from flawspot.api.data import read_data
-from flawspot.datasets.dataset import Dataset, Format, Problem, Sample, Unlabelled, count_labels
-from flawspot.files import PathLike
+from flawspot.datasets.checks import divided_parts
+from flawspot.datasets.dataset import Format, Problem, Unlabelled, count_labels
+from flawspot.datasets.names import part_pattern
+from flawspot.errors import FlawspotError
+from flawspot.files import PathLike, check_output
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,36 @@ class DataCheck:
     problems: tuple[Problem, ...]
 
     def to_json(self) -> dict[str, Any]:
-        problems = [{**vars(problem), "file": str(problem.file)} for problem in self.problems]
-        return {**vars(self), "problems": problems}
+        return {**vars(self), "problems": [problem.to_json() for problem in self.problems]}
 
 
 def check(
     data: PathLike,
     *,
+    report: PathLike | None = None,
+    part: str | None = None,
     images: PathLike | None = None,
     format: Format | None = None,
     unlabelled: Unlabelled | None = None,
 ) -> DataCheck:
-    """Read labelled data as `train` would, and say what is in it and what is wrong with it."""
+    """Read labelled data as `train` would, and say what is in it and what is wrong with it.
+
+    With `report`, write an HTML page with the labels drawn on the pictures. `part` is a regular
+    expression that finds a physical part in a file's name; a part in two splits is then a problem.
+    """
+    pattern = part_pattern(part)
+    if report:
+        check_output(Path(report), [Path(data)])
+        # The data's own files are not known yet, but none of them is a page.
+        if Path(report).exists() and Path(report).suffix.lower() not in (".html", ".htm"):
+            raise FlawspotError(f"{report}: exists and is not a page; choose another name")
     dataset = read_data(data, images, format, unlabelled)
+    if pattern:
+        dataset = replace(dataset, problems=(*dataset.problems, *divided_parts(dataset, pattern)))
+    if report:
+        from flawspot.evaluation.data_report import write_data_report
+
+        write_data_report(Path(report), dataset)
     counts = count_labels(dataset.samples)
     return DataCheck(
         format=dataset.format,
@@ -46,12 +66,5 @@ def check(
         good=sum(not sample.labels for sample in dataset.samples),
         unlabelled_good=dataset.unlabelled_good,
         unlabelled_skipped=dataset.unlabelled_skipped,
-        problems=(*dataset.problems, *_copies(dataset)),
+        problems=dataset.shown_problems(),
     )
-
-
-def _copies(dataset: Dataset) -> Iterator[Problem]:
-    first: dict[str, Sample] = {}
-    for sample in dataset.samples:
-        if (original := first.setdefault(sample.fingerprint, sample)) is not sample:
-            yield Problem(sample.path, f"the same picture as {original.path}")

@@ -1,9 +1,12 @@
 """The `DATA` argument: reading it, and telling the user what was and was not read."""
 
 import logging
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-from flawspot.datasets.dataset import Dataset, Format, Unlabelled
+from flawspot.datasets.checks import survey
+from flawspot.datasets.dataset import Dataset, Format, Kind, Unlabelled
 from flawspot.datasets.discovery import FORMAT_NAMES
 from flawspot.datasets.loading import load_dataset
 from flawspot.errors import DataError, FlawspotError
@@ -12,7 +15,7 @@ from flawspot.wording import count
 
 log = logging.getLogger(__name__)
 
-_PROBLEMS_SHOWN = 5
+_SHOWN_OF_A_KIND = 3
 
 
 def read_data(
@@ -35,18 +38,27 @@ def read_data(
             "take them in with --unlabelled good.",
             count(dataset.unlabelled_skipped, "image"),
         )
-    return dataset
+    return replace(dataset, problems=(*dataset.problems, *survey(dataset)))
 
 
 def require_images(dataset: Dataset) -> None:
-    """Name what had to be left out, and stop if that was everything."""
-    lost = [problem for problem in dataset.problems if problem.left_out]
+    """Name what `check` would, in short, and stop if no image is left."""
+    problems = dataset.shown_problems()
     if not dataset.samples:
-        cause = f"; the first of {count(len(lost), 'problem')}: {lost[0]}" if lost else ""
+        cause = (
+            f"; the first of {count(len(problems), 'problem')}: {problems[0]}" if problems else ""
+        )
         raise DataError(f"{dataset.source}: holds no usable labelled image{cause}")
-    for problem in lost[:_PROBLEMS_SHOWN]:
-        log.warning("%s", problem)
-    if len(lost) > _PROBLEMS_SHOWN:
+    seen, unsaid = Counter[Kind](), []
+    for problem in problems:
+        seen[problem.kind] += 1
+        if seen[problem.kind] <= _SHOWN_OF_A_KIND:
+            log.warning("%s", problem)
+        else:
+            unsaid.append(problem)
+    if unsaid:
         log.warning(
-            "%d more were left out; `flawspot check` lists all.", len(lost) - _PROBLEMS_SHOWN
+            "`flawspot check` lists %s, of which %d left something out.",
+            count(len(unsaid), "more problem"),
+            sum(problem.left_out for problem in unsaid),
         )

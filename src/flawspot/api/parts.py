@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from flawspot.api.data import read_data, require_images
 from flawspot.api.imagefiles import Images, find_images
-from flawspot.calibration.parts import Known, Part, examine, gather, part_name
+from flawspot.calibration.parts import Known, Part, examine, gather
 from flawspot.calibration.tally import Provenance, trace
 from flawspot.datasets.dataset import Dataset, Format, Sample, Unlabelled, count_labels
+from flawspot.datasets.names import part_name, part_pattern
 from flawspot.errors import DataError, FlawspotError
 from flawspot.evaluation.selection import select
 from flawspot.files import PathLike
@@ -46,12 +47,7 @@ class PartsSource:
 
         An unreadable photo is an error: a bound must not rest on a part that nobody looked at.
         """
-        try:
-            pattern = re.compile(self.part) if self.part else None
-        except re.error as error:
-            raise FlawspotError(
-                f"--part '{self.part}' is no regular expression: {error}"
-            ) from error
+        pattern = part_pattern(self.part)
         record, calibrating = recipe.model.manifest.training, bool(faintest)
         if self.data:
             dataset = self._dataset(recipe)

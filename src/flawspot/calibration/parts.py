@@ -12,6 +12,7 @@ import numpy as np
 
 from flawspot.boxes import Floats, intersections, iou
 from flawspot.datasets.dataset import Sample
+from flawspot.datasets.names import part_name
 from flawspot.detections import Detections
 from flawspot.errors import DataError, PoseError
 from flawspot.images import Pixels, as_grey
@@ -99,12 +100,6 @@ def gather(photos: Sequence[Photo], pattern: re.Pattern[str] | None) -> list[Par
         mine = [photo for photo in first.values() if photo.good == good]
         parts += _by_name(mine, pattern) if pattern else _by_look(mine)
     return parts
-
-
-def part_name(path: Path, pattern: re.Pattern[str]) -> object:
-    if not (match := pattern.search(path.name)):
-        raise DataError(f"{path}: --part '{pattern.pattern}' finds nothing in its name")
-    return match.groups() or match[0]
 
 
 def _by_name(photos: Iterable[Photo], pattern: re.Pattern[str]) -> list[Part]:

@@ -12,16 +12,24 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", metavar="DATA", help="a labelled folder, a data.yaml or a COCO file"
+        "data", metavar="DATA", help="a labelled folder, its main file, or a zip of it"
     )
     add_reading(parser)
+
+
+def add_part(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--part", metavar="REGEX", help="what names the part in a file's name, such as 'SN[0-9]+'"
+    )
 
 
 def add_reading(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading the data")
     group.add_argument("--images", metavar="DIR", help="where the images are, if not in DATA")
     group.add_argument(
-        "--format", choices=("voc", "yolo", "coco", "labelme"), help="where DATA holds several"
+        "--format",
+        choices=("voc", "yolo", "coco", "labelme", "cvat", "labelstudio", "openimages"),
+        help="where DATA holds several",
     )
     group.add_argument(
         "--unlabelled",

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from flawspot.boxes import Flags, Floats, sides
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
-Format = Literal["voc", "yolo", "coco", "labelme"]
+Format = Literal["voc", "yolo", "coco", "labelme", "cvat", "labelstudio", "openimages"]
 Unlabelled = Literal["good", "skip"]
+Kind = Literal["unreadable", "no-image", "ambiguous", "size", "box", "duplicate", "class", "split"]
 
 _SPLIT_NAME = re.compile(r"(?P<train>train(ing)?)|(?P<val>val(id|idation)?)|(?P<test>test(ing)?)")
 
@@ -40,6 +41,7 @@ class Sample:
     split: Split | None = None
     labelled: bool = True  # False: no label file or entry, and so taken as good by convention
     coco: CocoIds | None = None
+    sketch: bytes = field(default=b"", repr=False)  # for finding near-duplicates
 
     def class_ids(self, classes: Sequence[str]) -> np.typing.NDArray[np.intp]:
         return np.array([classes.index(label) for label in self.labels], np.intp)
@@ -54,10 +56,16 @@ class Sample:
 class Problem:
     file: Path
     message: str
+    kind: Kind
     left_out: bool = False  # whether it cost an image or its labels
+    images: tuple[Path, ...] = ()  # those that show it
 
     def __str__(self) -> str:
         return f"{self.file}: {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"message": self.message, "kind": self.kind, "left_out": self.left_out}
+        return {"file": str(self.file), **fields}
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,7 @@ class Dataset:
     samples: tuple[Sample, ...]
     problems: tuple[Problem, ...]
     unlabelled_skipped: int  # images without a label file that are not among `samples`
+    archives: Mapping[Path, Path] = field(default_factory=dict)  # the zip that a folder came from
 
     @property
     def unlabelled_good(self) -> int:
@@ -75,6 +84,24 @@ class Dataset:
 
     def split(self, name: Split | None) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == name]
+
+    def shown_problems(self) -> tuple[Problem, ...]:
+        """Those that cost something first, and with paths as the user knows them."""
+        return tuple(
+            replace(
+                problem,
+                file=Path(in_archives(str(problem.file), self.archives)),
+                message=in_archives(problem.message, self.archives),
+            )
+            for problem in sorted(self.problems, key=lambda problem: not problem.left_out)
+        )
+
+
+def in_archives(text: str, archives: Mapping[Path, Path]) -> str:
+    """The same text, with paths as the user knows them: `export.zip/labels/a.txt`."""
+    for folder, archive in archives.items():
+        text = text.replace(str(folder), str(archive))
+    return text
 
 
 def count_labels(samples: Iterable[Sample]) -> Counter[str]:
@@ -85,3 +112,8 @@ def split_named(name: str) -> Split | None:
     """The split that a name such as `valid` or `train2017` stands for."""
     match = _SPLIT_NAME.fullmatch(name.lower().rstrip("0123456789"))
     return next((split for split in SPLITS if match and match[split]), None)
+
+
+def split_in_name(name: str) -> Split | None:
+    """The split that a word of a name such as `instances_val2017` stands for."""
+    return next(filter(None, map(split_named, reversed(re.split(r"[\W_]", name)))), None)

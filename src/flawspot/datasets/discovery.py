@@ -1,15 +1,25 @@
 """Recognising the label format of a folder, and reading its label files."""
 
-import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
-from flawspot.datasets.dataset import SPLITS, Format
-from flawspot.datasets.formats import coco, labelme, voc, yolo
-from flawspot.datasets.formats.entries import Entry, Reading
+from flawspot.datasets.dataset import Format
+from flawspot.datasets.documents import MOST_XML, parse_xml, read_bytes, read_json, read_start
+from flawspot.datasets.formats import coco, cvat, labelme, labelstudio, openimages, voc, yolo
+from flawspot.datasets.formats.descriptions import (
+    SETTINGS_SUFFIXES,
+    Description,
+    describe,
+    describe_voc,
+    is_class_list,
+    is_image_list,
+    is_main_file,
+)
+from flawspot.datasets.formats.entries import Entry, Reading, well_formed
+from flawspot.datasets.names import folded
 from flawspot.errors import DataError
 from flawspot.files import walk
 from flawspot.images import has_image_name
@@ -19,7 +29,26 @@ FORMAT_NAMES: dict[Format, str] = {
     "yolo": "YOLO",
     "coco": "COCO",
     "labelme": "LabelMe",
+    "cvat": "CVAT",
+    "labelstudio": "Label Studio",
+    "openimages": "Open Images",
 }
+_PARSERS: dict[str, Callable[[Path], Any]] = {
+    ".xml": lambda file: parse_xml(read_bytes(file, MOST_XML)),
+    ".json": lambda file: read_json(file, object_hook=coco.without_bulk),
+    ".csv": read_start,
+    ".tsv": read_start,
+}
+_READERS: dict[Format, tuple[tuple[str, ...], Any]] = {
+    "voc": ((".xml",), voc),
+    "cvat": ((".xml",), cvat),
+    "labelme": ((".json",), labelme),
+    "coco": ((".json",), coco),
+    "labelstudio": ((".json",), labelstudio),
+    "openimages": ((".csv", ".tsv"), openimages),
+}
+_FILE_FOR_EACH_IMAGE = ("voc", "labelme", "yolo")
+_MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}  # VOC's; named like their photos
 
 
 @dataclass(frozen=True)
@@ -28,123 +57,172 @@ class Discovery:
     roots: list[Path]  # the folders that were searched
     images: list[Path]
     reading: Reading
-    unread: list[Path]  # label files in other formats
+    description: Description
+    unused: list[Entry]  # of other formats and files; they may show that an image is no good part
 
 
-def discover(source: Path, image_folder: Path | None, wanted: Format | None) -> Discovery:
-    """`source` is a folder, a `data.yaml` or a COCO file."""
-    for path in (source, image_folder):
-        if path and not path.exists():
-            raise DataError(f"{path}: no such file or folder")
-    roots = _roots(source)
-    files = _files_below(roots)
-    image_files = walk(image_folder) if image_folder else files
-    images = [file for file in image_files if has_image_name(file)]
-    if source.suffix.lower() == ".json" and source.is_file():
-        files, wanted = [source], "coco"
-    elif source.is_file():
-        files = [source, *(f for f in files if f.suffix.lower() not in yolo.YAML_SUFFIXES)]
-        wanted = "yolo"
+def discover(
+    source: Path,
+    image_folder: Path | None,
+    wanted: Format | None,
+    inside: Path | None = None,
+    with_neighbours: bool = False,
+) -> Discovery:
+    """`source` is a folder or its main file. No path in a file may lead out of `inside`.
 
-    image_names = {name.casefold() for image in images for name in (image.stem, image.name)}
-    documents, broken = _sort_label_files(files, image_names)
-    kind = _choose_format(source, documents, broken, wanted)
+    With `with_neighbours`, the label files around a main file are read too, as unused ones.
+    """
+    suffix = source.suffix.lower() if source.is_file() else None
+    if suffix is not None and suffix not in (*_PARSERS, *SETTINGS_SUFFIXES, ".txt"):
+        raise DataError(f"{source}: expected a folder of labelled images, its main file or a zip")
+    main = source if suffix in SETTINGS_SUFFIXES else None
+    roots, files = _search(source, main, inside)
+    images = [
+        file
+        for file in (walk(image_folder) if image_folder else files)
+        if has_image_name(file) and file.parent.name not in _MASK_FOLDERS
+    ]
+    image_names = {folded(name) for image in images for name in (image.stem, image.name)}
+
+    neighbours = []
+    if suffix in _PARSERS:
+        found = _LabelFiles([source], image_names)
+        if with_neighbours:
+            neighbours = _LabelFiles([f for f in files if f != source], image_names).entries()
+    else:
+        found, wanted = _LabelFiles(files, image_names), "yolo" if suffix else wanted
+    kind = found.choose(source, wanted)
     if not images:
         raise DataError(
             f"{image_folder or source}: no images found; name their folder with --images"
         )
+    description = Description()
     if kind == "yolo":
-        reading = yolo.read(list(documents[kind]), files)
-    elif kind == "voc":
-        reading = voc.read(documents[kind], files)
+        description = describe(files, main, inside)
+        reading = yolo.read(sorted(found.texts + found.lone_texts), description)
     else:
-        reading = (coco if kind == "coco" else labelme).read(documents[kind])
-    suffix = {"voc": ".xml", "coco": ".json", "labelme": ".json"}.get(kind)
-    for entry in (entry for entry in broken if entry.file.suffix.lower() == suffix):
-        if kind == "coco":  # it may hold a whole split
-            raise DataError(f"{entry.file}: {entry.fault}")
-        reading.entries.append(entry)
-    unread = [file for other, found in documents.items() if other != kind for file in found]
-    unread += [entry.file for entry in broken if entry.file.suffix.lower() != suffix]
-    return Discovery(kind, [*roots, *filter(None, [image_folder])], images, reading, unread)
+        reading = found.take(kind)
+    if kind == "voc":
+        description = describe_voc(files)
+        reading.classes += [n for each in description.class_lists for n in each.names.values()]
+    if kind == "openimages":
+        openimages.name_classes(reading, files)
+    roots += [image_folder] if image_folder else []
+    return Discovery(kind, roots, images, reading, description, found.entries(kind) + neighbours)
 
 
-def _roots(source: Path) -> list[Path]:
-    if source.is_file() and source.suffix.lower() == ".json":
-        in_own_folder = source.absolute().parent.name.lower() == "annotations"
-        return [source.absolute().parent.parent if in_own_folder else source.parent]
-    if source.is_file() and source.suffix.lower() not in yolo.YAML_SUFFIXES:
-        raise DataError(
-            f"{source}: expected a folder of labelled images, a data.yaml or a COCO file"
-        )
-    folder, described = (
-        (source, source / "data.yaml") if source.is_dir() else (source.parent, source)
-    )
-    settings = yolo.read_settings(described) if described.is_file() else {}
-    if source.is_file() and not settings:
-        raise DataError(f"{source}: has no `names`, so it does not describe YOLO data")
-    named = [path for split in SPLITS for path in yolo.named_paths(described, settings, split)]
-    folders = dict.fromkeys(path if path.is_dir() else path.parent for path in named)
-    # Images may lie anywhere, and their labels then lie in `labels` where they lie in `images`.
-    elsewhere = [
-        next((p.parent for p in (path, *path.parents) if p.name == "images"), path)
-        for path in folders
-        if not path.is_relative_to(folder.resolve())
-    ]
-    return [folder.resolve(), *dict.fromkeys(elsewhere)] if elsewhere else [folder]
+def _search(source: Path, main: Path | None, inside: Path | None) -> tuple[list[Path], list[Path]]:
+    """The folders that hold the data, and their files."""
+    folder = source if source.is_dir() else source.parent
+    if source.suffix.lower() in _PARSERS and source.is_file():
+        in_own_folder = folder.resolve().name.lower() == "annotations"
+        folder = folder.resolve().parent if in_own_folder else folder
+        return [folder], list(walk(folder))
+    files = list(walk(folder))
+    if main or any(is_main_file(file) or _is_list_in(file, folder) for file in files):
+        named = describe(files, main, inside).folders({file.name for file in files}, inside)
+        # Images may lie anywhere, and their labels then lie in `labels` where they lie in `images`.
+        own = folder.resolve()
+        elsewhere = {
+            next((p.parent for p in (path, *path.parents) if p.name == "images"), path): None
+            for path in named
+            if not path.is_relative_to(own)
+        }
+        if elsewhere:
+            roots = [own, *elsewhere]
+            return roots, list(dict.fromkeys(file for root in roots for file in walk(root)))
+    return [folder], files
 
 
-def _files_below(roots: Iterable[Path]) -> list[Path]:
-    return list(dict.fromkeys(file for root in roots for file in walk(root)))
+def _is_list_in(file: Path, folder: Path) -> bool:
+    return file.name.lower() == "train.txt" and file.parent == folder and is_image_list(file)
 
 
-def _sort_label_files(
-    files: Iterable[Path], image_names: set[str]
-) -> tuple[dict[Format, dict[Path, Any]], list[Entry]]:
-    """Parsed label files by format, and the XML and JSON files that cannot be parsed."""
-    documents: dict[Format, dict[Path, Any]] = {kind: {} for kind in FORMAT_NAMES}
-    broken = []
-    for file in files:
-        suffix = file.suffix.lower()
-        beside_image = file.stem.casefold() in image_names
-        in_labels = "labels" in (file.parent.name, file.parent.parent.name)
-        try:
-            if suffix == ".xml":
-                if (root := ElementTree.parse(file).getroot()).tag == "annotation":
-                    documents["voc"][file] = root
-                elif beside_image:
-                    raise ValueError("its root element is not <annotation>")
-            elif suffix == ".json":
-                document = json.loads(file.read_bytes())
-                keys = document if isinstance(document, dict) else {}
-                if "shapes" in keys:
-                    documents["labelme"][file] = {**document, "imageData": None}
-                elif "images" in keys and "annotations" in keys:
-                    documents["coco"][file] = document
-                elif beside_image:
-                    raise ValueError("it has no `shapes`")
-            elif suffix == ".txt" and not yolo.is_name_list(file) and (beside_image or in_labels):
-                documents["yolo"][file] = None
-        except (OSError, ValueError, LookupError, ElementTree.ParseError, RecursionError) as error:
-            broken.append(
-                Entry(file, fault=f"cannot be read as {suffix[1:].upper()} labels: {error}")
-            )
-    return documents, broken
+class _LabelFiles:
+    """Files sorted by format. All but YOLO's are read at once, so that no document is kept."""
+
+    def __init__(self, files: Iterable[Path], image_names: Set[str]) -> None:
+        self._image_names = image_names
+        self._readings: dict[Format, Reading] = defaultdict(Reading)
+        self._examples: dict[Format, Path] = {}
+        self._broken: list[tuple[Entry, Format | None]] = []
+        self.texts: list[Path] = []
+        self.lone_texts: list[Path] = []  # like YOLO labels, but without an image or their folder
+        for file in files:
+            if (suffix := file.suffix.lower()) in _PARSERS:
+                self._add_document(file, suffix)
+            elif suffix == ".txt" and not is_class_list(file):
+                self._add_text(file)
+
+    def _add_text(self, file: Path) -> None:
+        if not self._has_image(file):
+            start = read_start(file)
+            in_labels = "labels" in (file.parent.name.lower(), file.parent.parent.name.lower())
+            if not in_labels or not (yolo.is_document(start) or not start):
+                self.lone_texts += [file] * yolo.is_document(start)
+                return
+        self.texts.append(file)
+        self._examples.setdefault("yolo", file)
+
+    def _add_document(self, file: Path, suffix: str) -> None:
+        entry, kind = Entry(file), None
+        with entry.catching_faults():
+            document = _PARSERS[suffix](file)
+            for name, (suffixes, reader) in _READERS.items():
+                if suffix in suffixes and reader.is_document(document):
+                    kind = name
+                    self._examples.setdefault(kind, file)
+                    self._readings[kind].extend(_read(kind, file, document))
+                    return
+            if self._has_image(file) and suffix in (".xml", ".json"):
+                raise ValueError("is named like an image's labels, but is in no known format")
+        if entry.fault:
+            self._broken.append((entry, kind))
+
+    def _has_image(self, file: Path) -> bool:
+        return folded(file.stem) in self._image_names
+
+    def choose(self, source: Path, wanted: Format | None) -> Format:
+        present = [kind for kind in FORMAT_NAMES if kind in self._examples]
+        present = [kind for kind in present if wanted in (None, kind)]
+        if len(present) > 1:
+            examples = " and ".join(f"{FORMAT_NAMES[k]} ({self._examples[k]})" for k in present)
+            raise DataError(f"{source}: holds labels in {examples}; choose one with --format")
+        if present:
+            return present[0]
+        if self._broken:
+            raise DataError(f"{self._broken[0][0].file}: {self._broken[0][0].fault}")
+        if self.lone_texts and wanted in (None, "yolo"):
+            return "yolo"
+        looked_for = FORMAT_NAMES[wanted] if wanted else _either(list(FORMAT_NAMES.values()))
+        raise DataError(f"{source}: no {looked_for} labels found")
+
+    def take(self, kind: Format) -> Reading:
+        """With the files that may be in this format but cannot be read."""
+        reading = self._readings[kind]
+        for entry, known in self._broken:
+            if known not in (None, kind) or entry.file.suffix.lower() not in _READERS[kind][0]:
+                continue
+            if kind in _FILE_FOR_EACH_IMAGE:
+                reading.entries.append(entry)
+            elif known or not self._has_image(entry.file):  # it may hold a whole split
+                raise DataError(f"{entry.file}: {entry.fault}")
+        return reading
+
+    def entries(self, without: Format | None = None) -> list[Entry]:
+        read = [reading.entries for kind, reading in self._readings.items() if kind != without]
+        texts = [] if without == "yolo" else map(Entry, self.texts)
+        return [*(e for entries in read for e in entries), *texts, *(e for e, _ in self._broken)]
 
 
-def _choose_format(
-    source: Path,
-    documents: dict[Format, dict[Path, Any]],
-    broken: list[Entry],
-    wanted: Format | None,
-) -> Format:
-    present = [kind for kind, found in documents.items() if found and wanted in (None, kind)]
-    if len(present) > 1:
-        examples = " and ".join(f"{FORMAT_NAMES[k]} ({next(iter(documents[k]))})" for k in present)
-        raise DataError(f"{source}: holds labels in {examples}; choose one with --format")
-    if present:
-        return present[0]
-    if broken:
-        raise DataError(f"{broken[0].file}: {broken[0].fault}")
-    looked_for = FORMAT_NAMES[wanted] if wanted else "Pascal VOC, YOLO, COCO or LabelMe"
-    raise DataError(f"{source}: no {looked_for} labels found")
+def _read(kind: Format, file: Path, document: Any) -> Reading:
+    try:
+        with well_formed():
+            reading: Reading = _READERS[kind][1].read(file, document)
+    except ValueError as error:
+        raise ValueError(f"not a valid {FORMAT_NAMES[kind]} file: {error}") from error
+    return reading
+
+
+def _either(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} or {names[-1]}"

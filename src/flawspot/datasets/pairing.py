@@ -1,98 +1,86 @@
-"""Which image a label file speaks of, and which split the data puts it in."""
+"""Giving each image its labels, and finding those whose labels are in doubt."""
 
-import re
 from collections import defaultdict
-from functools import cache
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from flawspot.datasets.dataset import Split, split_named
+from flawspot.datasets.dataset import Problem, Unlabelled
 from flawspot.datasets.discovery import Discovery
 from flawspot.datasets.formats.entries import Entry
+from flawspot.datasets.index import ImageIndex
+from flawspot.datasets.names import loosely
+
+# Their tools write no file for an image without objects. The others describe every finished image.
+_NO_FILE_MEANS_GOOD = ("yolo", "labelme")
 
 
-class ImageIndex:
-    """Looks images up by name, since the paths inside label files are often stale."""
+@dataclass(frozen=True)
+class Pairing:
+    entries: dict[Path, Entry]  # readable labels, by image
+    good: list[Path]  # images without labels that are taken as good parts
+    skipped: int  # images without labels that are not
+    problems: list[Problem]
 
-    def __init__(self, found: Discovery) -> None:
-        self._found = found
-        self._by_name = defaultdict(list)
-        for image in found.images:
-            for name in (image.stem, image.name):  # some tools write `a.jpg.txt`
-                self._by_name[name.casefold()].append(image)
-        self._image_folders = {image.parent for image in found.images}
-        self._image_folder_names = {folder.name for folder in self._image_folders}
-        self._label_folder_names = {entry.file.parent.name for entry in found.reading.entries}
-        self._folder_split = cache(self._split_of_folder)
 
-    def named(self, name: str) -> list[Path]:
-        return self._by_name.get(name.casefold(), [])
+def pair(found: Discovery, index: ImageIndex, unlabelled: Unlabelled | None) -> Pairing:
+    claims, problems, strays = defaultdict(list), [], list(found.unused)
+    for entry in found.reading.entries:
+        images = index.images_for(entry)
+        if len(images) == 1 and not entry.fault:
+            claims[images[0]].append(entry)
+        else:
+            problems.append(_unpaired(entry, images))
+            strays += [] if images else [entry]
+    for image, (first, *others) in claims.items():
+        if other := next((e for e in others if sorted(e.labels) != sorted(first.labels)), None):
+            where = f"{first.file} and {other.file}" if first.file != other.file else first.file
+            message = f"has two different sets of labels in {where}, so it is left out"
+            problems.append(Problem(image, message, "ambiguous", True, (image,)))
+    unusable = {image for problem in problems for image in problem.images}
+    entries = {image: claim[0] for image, claim in claims.items() if image not in unusable}
 
-    def images_for(self, entry: Entry) -> list[Path]:
-        """The best candidates: one, unless the image is missing or the choice is ambiguous."""
-        written = PureWindowsPath(entry.image_name)  # it takes both kinds of slash
-        listed = self._found.format == "coco"
-        split = self._split_of_entry(entry)
-        # A file for one image goes by its own name first: copies keep the original's inside.
-        for stem in [written.stem] if listed else [entry.file.stem, written.name, written.stem]:
-            candidates = [c for c in self.named(stem) if self._may_pair(entry, written, split, c)]
-            if len(candidates) > 1:
-                ranks = [self._rank(entry.file, written, split, c) for c in candidates]
-                best = max(ranks)
-                return [c for c, rank in zip(candidates, ranks, strict=True) if rank == best]
-            if candidates:
-                return candidates
-        return []
+    bare = [image for image in found.images if image not in claims and image not in unusable]
+    doubts = {problem.file: problem for problem in _doubts(bare, strays, entries)}
+    good = bare = [image for image in bare if image not in doubts]
+    if unlabelled is None and found.format in _NO_FILE_MEANS_GOOD:
+        # A folder without a single label file has most likely not been labelled at all.
+        labelled_folders = {image.parent for image in (*claims, *unusable)}
+        good = [image for image in bare if image.parent in labelled_folders]
+    elif unlabelled != "good":
+        good = []
+    return Pairing(entries, good, len(bare) - len(good), [*problems, *doubts.values()])
 
-    def split_of(self, image: Path, entry: Entry | None) -> Split | None:
-        reading = self._found.reading
-        if reading.split_by_path:
-            real = image.parent.resolve() / image.name
-            for place in (image.resolve(), *real.parents):
-                if split := reading.split_by_path.get(place):
-                    return split
-        return (
-            reading.split_by_name.get(image.stem)
-            or reading.split_by_name.get(image.name)
-            or (self._split_of_entry(entry) if entry else None)
-            or self._folder_split(image.parent)
-        )
 
-    def _may_pair(
-        self, entry: Entry, written: PureWindowsPath, split: Split | None, image: Path
-    ) -> bool:
-        """False for a namesake that is evidently another picture."""
-        folder = entry.file.parent
-        if image.parent == folder:
-            return True
-        if self._found.format == "coco":
-            stated = written.parent.name
-            return stated == image.parent.name or stated not in self._image_folder_names
-        if folder in self._image_folders:  # these labels lie beside their images
-            return False
-        mirrored = (
-            folder.name in self._image_folder_names or image.parent.name in self._label_folder_names
-        )
-        if mirrored and folder.name != image.parent.name:
-            return False
-        return split is None or self._folder_split(image.parent) in (None, split)
+def _unpaired(entry: Entry, images: list[Path]) -> Problem:
+    if entry.fault:
+        name = images[0].name if images else entry.image_name
+        message = f"{entry.fault} ({name} is left out)" if name else entry.fault
+        return Problem(entry.file, message, "unreadable", True, tuple(images))
+    if not images:
+        message = f"its image {entry.image_name or entry.file.stem} was not found"
+        return Problem(entry.file, message, "no-image", True)
+    message = f"its labels could belong to {images[0]} or {images[1]}, so both are left out"
+    return Problem(entry.file, message, "ambiguous", True, tuple(images))
 
-    def _rank(
-        self, file: Path, written: PureWindowsPath, split: Split | None, image: Path
-    ) -> tuple[int, ...]:
-        tails = zip(reversed(written.parts), reversed(image.parts), strict=False)
-        same_tail = next((i for i, (a, b) in enumerate(tails) if a != b), len(written.parts))
-        same_split = self._folder_split(image.parent) == split
-        nearness = -len(set(file.parent.parts) ^ set(image.parent.parts))
-        if self._found.format == "coco":
-            return same_tail, same_split, nearness
-        return same_split, nearness, same_tail
 
-    def _split_of_entry(self, entry: Entry) -> Split | None:
-        words = re.split(r"[\W_]", entry.file.stem) if self._found.format == "coco" else []
-        named = next(filter(None, map(split_named, reversed(words))), None)
-        return self._folder_split(entry.file.parent) or named
-
-    def _split_of_folder(self, folder: Path) -> Split | None:
-        """Only names below the data's own folder count."""
-        root = next((root for root in self._found.roots if folder.is_relative_to(root)), folder)
-        return next(filter(None, map(split_named, folder.relative_to(root).parts)), None)
+def _doubts(
+    bare: list[Path], strays: Iterable[Entry], entries: dict[Path, Entry]
+) -> Iterator[Problem]:
+    """Images without labels, that labels of nearly their name may have been meant for."""
+    if not bare:
+        return
+    stray_files = {
+        loosely(PureWindowsPath(e.image_name).name if e.listed else e.file.stem): e.file
+        for e in strays
+        if e.labels or e.fault or not e.listed
+    }
+    paired = {image.with_suffix(""): image for image, entry in entries.items() if not entry.listed}
+    for image in bare:
+        if twin := paired.get(image.with_suffix("")):
+            cause = f"{twin.name} has the same stem, and {entries[twin].file} may be meant for both"
+        elif file := stray_files.get(loosely(image.stem)):
+            cause = f"{file} was not used and may hold its labels"
+        else:
+            continue
+        yield Problem(image, f"is left out, since {cause}", "ambiguous", True, (image,))

@@ -7,16 +7,17 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import BaseModel, FailFast, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from flawspot.datasets.dataset import Dataset, Sample
+from flawspot.datasets.documents import naming, read_json
+from flawspot.datasets.formats.coco import without_bulk
 from flawspot.detections import Detections
 from flawspot.errors import DataError, describe_invalid
 from flawspot.wording import count, some
 
 log = logging.getLogger(__name__)
 
-_MOST_BYTES = 512 << 20
 _Side = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -29,16 +30,14 @@ class Result(BaseModel):
 
 
 def read_results(path: Path) -> list[Result]:
+    with naming(path):
+        document = read_json(path, object_hook=without_bulk)
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise DataError(f"{path}: larger than the limit of 512 MiB for a results file")
-        return TypeAdapter(list[Result]).validate_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}") from error
+        return TypeAdapter[list[Result]](Annotated[list[Result], FailFast()]).validate_python(
+            document
+        )
     except ValidationError as error:
         raise DataError(f"{path}: not a COCO results file: {describe_invalid(error)}") from error
-    except UnicodeDecodeError as error:
-        raise DataError(f"{path}: is not UTF-8 text; save it again as UTF-8") from error
 
 
 def detections_by_image(

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
-from xml.etree import ElementTree
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
+from flawspot.datasets.documents import parse_xml
 from flawspot.datasets.formats import voc
+from flawspot.datasets.formats.entries import Label
 
 State = Literal["unlabelled", "proposed", "labelled", "good"]
 FINISHED: tuple[State, ...] = ("labelled", "good")  # the states that training takes
@@ -65,35 +66,16 @@ class Labels(Strict):
 
 
 def to_voc(labels: Labels, image_name: str, width: int, height: int) -> bytes:
-    root = ElementTree.Element("annotation")
-    _add(root, folder="images", filename=image_name)
-    _add(ElementTree.SubElement(root, "size"), width=width, height=height, depth=3)
-    for box in labels.boxes:
-        item = ElementTree.SubElement(root, "object")
-        _add(item, name=box.label, difficult=0)
-        x1, y1, x2, y2 = box.box
-        # VOC counts pixels from 1 and includes the last.
-        corners = {"xmin": x1 + 1, "ymin": y1 + 1, "xmax": x2, "ymax": y2}
-        _add(ElementTree.SubElement(item, "bndbox"), **{k: f"{v:.10g}" for k, v in corners.items()})
-    ElementTree.indent(root)
-    return f"{ElementTree.tostring(root, encoding='unicode')}\n".encode()
+    boxes = [Label(box.label, box.box) for box in labels.boxes]
+    return voc.encode(boxes, "images", image_name, (width, height))
 
 
 def from_voc(file: Path, content: bytes) -> Labels:
     """Through the reader that `train` uses, so that the page shows what training gets."""
-    try:
-        root = ElementTree.fromstring(content)
-    except (ElementTree.ParseError, LookupError) as error:
-        raise ValueError(str(error)) from error
-    if root.tag != "annotation":
+    if not voc.is_document(root := parse_xml(content)):
         raise ValueError("its root element is not <annotation>")
-    (entry,) = voc.read({file: root}, []).entries
+    (entry,) = voc.read(file, root).entries
     if entry.fault:
         raise ValueError(entry.fault)
     boxes = [{"label": label.name, "box": label.box} for label in entry.labels]
     return Labels.model_validate({"boxes": boxes, "good": not boxes})
-
-
-def _add(parent: ElementTree.Element, **children: object) -> None:
-    for tag, value in children.items():
-        ElementTree.SubElement(parent, tag).text = str(value)

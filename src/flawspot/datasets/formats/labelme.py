@@ -1,34 +1,39 @@
 """LabelMe: a JSON file for each image. Each shape becomes the box around it."""
 
 import math
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from flawspot.datasets.formats.entries import Entry, Label, Reading, bounds, class_name
+from flawspot.datasets.formats.entries import (
+    Entry,
+    Label,
+    Reading,
+    class_name,
+    items,
+    number,
+    stated_size,
+)
+from flawspot.datasets.formats.shapes import Box, around_ellipse, around_line, around_points
 
-_LINE_MARGIN = 1  # pixels; a level line has no area of its own
+
+def is_document(document: Any) -> bool:
+    return isinstance(document, dict) and "shapes" in document
 
 
-def read(documents: Mapping[Path, Any]) -> Reading:
-    return Reading([_entry(file, document) for file, document in documents.items()])
-
-
-def _entry(file: Path, document: Any) -> Entry:
+def read(file: Path, document: Any) -> Reading:
     entry = Entry(file, str(document.get("imagePath") or ""))
     with entry.catching_faults():
-        entry.size = float(document.get("imageWidth") or 0), float(document.get("imageHeight") or 0)
-        entry.labels = [Label(class_name(s["label"]), _box(s)) for s in document["shapes"]]
-    return entry
+        entry.size = stated_size(document.get("imageWidth"), document.get("imageHeight"))
+        entry.labels = [Label(class_name(s["label"]), _box(s)) for s in items(document, "shapes")]
+        entry.doubt_tags([flag for flag, on in (document.get("flags") or {}).items() if on])
+    return Reading([entry])
 
 
-def _box(shape: Any) -> tuple[float, float, float, float]:
-    points = [(float(x), float(y)) for x, y in shape["points"]]
+def _box(shape: Any) -> Box:
+    points = [(number(x), number(y)) for x, y in shape["points"]]
     kind = shape.get("shape_type")
-    if len(points) < 2:
-        raise ValueError(f"a '{shape['label']}' shape is a single point, which has no size")
-    margin: float = _LINE_MARGIN if kind in ("line", "linestrip") else 0
-    if kind == "circle":  # its centre, then a point on its rim
-        margin, points = math.dist(*points), points[:1]
-    x1, y1, x2, y2 = bounds(*zip(*points, strict=True))
-    return x1 - margin, y1 - margin, x2 + margin, y2 + margin
+    if kind == "circle":
+        centre, rim = points
+        radius = math.dist(centre, rim)
+        return around_ellipse(*centre, radius, radius, 0)
+    return around_line(points) if kind in ("line", "linestrip") else around_points(points)

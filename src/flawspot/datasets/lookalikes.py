@@ -1,0 +1,107 @@
+"""Near-duplicates: one photo saved again, resized or brightened, or taken again without a move."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+import numpy as np
+
+from flawspot.boxes import Flags, Floats, Ints
+from flawspot.datasets.dataset import Sample
+from flawspot.images import Pixels, as_grey, read_image
+
+_SKETCH, _CLOSE_LOOK = 32, 128  # pixels a side
+_TREES, _LEAF, _LEVELS = 6, 512, 16
+_BATCH = 4096
+_ALIGNING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4)
+_MARGIN = 0.03  # of a side; one picture may lack it
+_LEAST_LIKENESS = 0.93  # correlation of two sketches
+_MOST_DIFFERENCE = 12  # grey levels, anywhere in the close look
+
+
+def sketch(pixels: Pixels) -> bytes:
+    return _shrunk(pixels, _SKETCH).tobytes()
+
+
+def _shrunk(pixels: Pixels, side: int) -> Pixels:
+    return as_grey(np.asarray(cv2.resize(pixels, (side, side), interpolation=cv2.INTER_AREA)))
+
+
+def near_duplicates(
+    samples: Sequence[Sample], others: Sequence[Sample]
+) -> Iterator[tuple[Sample, Sample]]:
+    """Each of `samples` that is nearly one of `others`, with that one."""
+    if not samples or not others:
+        return
+    everything = [*samples, *others]
+    sketches = np.frombuffer(b"".join(s.sketch for s in everything), np.uint8)
+    sought = np.arange(len(everything)) < len(samples)
+    likest, likeness = _likest(sketches.reshape(len(everything), -1), sought)
+    for index in np.flatnonzero(likeness >= _LEAST_LIKENESS):
+        sample, other = everything[index], everything[likest[index]]
+        if _difference(sample, other) <= _MOST_DIFFERENCE:
+            yield sample, other
+
+
+def _likest(sketches: Pixels, sought: Flags) -> tuple[Ints, Floats]:
+    """For each sought row, the likest row that is not sought, and their correlation.
+
+    Only rows in one leaf of a random tree are compared. Near-equal rows seldom part in all trees.
+    """
+    likest, likeness = np.zeros(len(sought), np.intp), np.zeros(len(sought), np.float32)
+    directions = np.random.default_rng(0).standard_normal((_SKETCH**2, _TREES * _LEVELS), "f4")
+    batches = np.array_split(sketches, len(sketches) // _BATCH + 1)
+    heights = np.vstack([_normalised(batch) @ directions for batch in batches])
+    for tree in np.split(heights, _TREES, axis=1):
+        for leaf in _leaves(tree):
+            rows, columns = leaf[sought[leaf]], leaf[~sought[leaf]]
+            if len(rows) and len(columns):
+                table = _normalised(sketches[rows]) @ _normalised(sketches[columns]).T
+                better = table.max(axis=1) > likeness[rows]
+                likeness[rows[better]] = table.max(axis=1)[better]
+                likest[rows[better]] = columns[table.argmax(axis=1)][better]
+    return likest, likeness
+
+
+def _leaves(heights: Floats) -> list[Ints]:
+    """Halved at the median of one column after another."""
+    leaves: list[Ints] = [np.arange(len(heights))]
+    for column in heights.T:
+        if len(leaves[0]) > _LEAF:
+            ordered = (leaf[np.argsort(column[leaf])] for leaf in leaves)
+            leaves = [half for leaf in ordered for half in np.array_split(leaf, 2)]
+    return leaves
+
+
+def _normalised(rows: Pixels) -> Floats:
+    """With a mean of 0 and a length of 1, so that brightness and contrast do not count."""
+    centred = rows.astype(np.float32)
+    centred -= centred.mean(axis=1, keepdims=True)
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None] + 1e-6
+    return centred
+
+
+def _difference(a: Sample, b: Sample) -> float:
+    """The greatest, in grey levels, once the pictures are aligned and their tones matched.
+
+    A fixed camera makes all parts alike in a sketch, so they must agree in their details too.
+    """
+    side = max(min(_CLOSE_LOOK, a.width, a.height, b.width, b.height), _SKETCH)
+    first, second = (
+        cv2.GaussianBlur(_shrunk(read_image(s.path), side).astype(np.float32), (0, 0), 1)
+        for s in (a, b)
+    )
+    move = np.eye(2, 3, dtype=np.float32)
+    try:
+        cv2.findTransformECC(first, second, move, cv2.MOTION_AFFINE, _ALIGNING)
+    except cv2.error:  # it found no way to lay one on the other
+        return np.inf
+    moved = cv2.warpAffine(second, move, (side, side), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+    inner = (slice(margin := round(_MARGIN * side) + 2, -margin),) * 2
+    first, second = first[inner].ravel(), moved[inner].ravel()
+    # Either may be the one whose highlights were clipped.
+    return min(_after_toning(first, second), _after_toning(second, first))
+
+
+def _after_toning(values: Floats, like: Floats) -> float:
+    toned = np.interp(values, np.sort(values), np.sort(like))
+    return float(np.abs(toned - like).max())
