@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from flawspot.boxes import Flags, Floats, Ints
+from flawspot.boxes import Flags, Floats, Ints, intersections
 from flawspot.datasets.dataset import Sample
 from flawspot.images import Pixels, as_grey, read_image
 
 _SKETCH, _CLOSE_LOOK = 32, 128  # pixels a side
 _TREES, _LEAF, _LEVELS = 6, 512, 16
-_BATCH = 4096
+_BATCH, _MOST_BOXES = 4096, 1000
 _ALIGNING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4)
 _MARGIN = 0.03  # of a side; one picture may lack it
 _LEAST_LIKENESS = 0.93  # correlation of two sketches
-_MOST_DIFFERENCE = 12  # grey levels, anywhere in the close look
+_MOST_DIFFERENCE = 11  # grey levels, anywhere in the close look
 
 
 def sketch(pixels: Pixels) -> bytes:
@@ -38,7 +38,7 @@ def near_duplicates(
     likest, likeness = _likest(sketches.reshape(len(everything), -1), sought)
     for index in np.flatnonzero(likeness >= _LEAST_LIKENESS):
         sample, other = everything[index], everything[likest[index]]
-        if _difference(sample, other) <= _MOST_DIFFERENCE:
+        if _labelled_alike(sample, other) and _difference(sample, other) <= _MOST_DIFFERENCE:
             yield sample, other
 
 
@@ -80,6 +80,14 @@ def _normalised(rows: Pixels) -> Floats:
     return centred
 
 
+def _labelled_alike(a: Sample, b: Sample) -> bool:
+    """A small defect hardly shows in a shrunken picture, but it makes another part."""
+    first, second = (s.boxes[:_MOST_BOXES] / ((s.width, s.height) * 2) for s in (a, b))
+    if not len(first) or not len(second):
+        return len(first) == len(second)
+    return bool(intersections(first + np.repeat([-_MARGIN, _MARGIN], 2), second).any())
+
+
 def _difference(a: Sample, b: Sample) -> float:
     """The greatest, in grey levels, once the pictures are aligned and their tones matched.
 
@@ -97,11 +105,11 @@ def _difference(a: Sample, b: Sample) -> float:
         return np.inf
     moved = cv2.warpAffine(second, move, (side, side), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
     inner = (slice(margin := round(_MARGIN * side) + 2, -margin),) * 2
-    first, second = first[inner].ravel(), moved[inner].ravel()
+    first, second = (np.asarray(each[inner], np.float32).ravel() for each in (first, moved))
     # Either may be the one whose highlights were clipped.
     return min(_after_toning(first, second), _after_toning(second, first))
 
 
 def _after_toning(values: Floats, like: Floats) -> float:
-    toned = np.interp(values, np.sort(values), np.sort(like))
+    toned = np.sort(like)[np.argsort(np.argsort(values))]
     return float(np.abs(toned - like).max())
