@@ -6,6 +6,7 @@ import pytest
 from helpers import write_image
 from station.links.standins import trigger, until
 
+from flawspot.decoding.formats import MOST_BYTES
 from flawspot.station.links.arrivals import Arrivals
 from flawspot.station.links.settings import FolderSettings
 
@@ -77,13 +78,13 @@ def test_a_file_must_stay_unchanged_even_if_it_can_be_decoded(folder, monkeypatc
 def test_a_file_that_stays_damaged_or_is_huge_is_an_error_and_is_kept(start, line, folder):
     (folder / "cut.jpg").write_bytes(write_image(folder / ".a.jpg").read_bytes()[:-300])
     with (folder / "huge.bmp").open("wb") as file:
-        file.truncate(257 * 2**20)
+        file.truncate(MOST_BYTES + 1)
     drop(folder / "good.png")
     start(FOLDER + "timeout = 0.1\ndelete = true")
     until(lambda: len(line.records) == 3 and not (folder / "good.png").exists())
     records = {record.part.name: record for record in line.records}
     assert "damaged or incomplete" in records["cut.jpg"].message
-    assert "larger than 256 MiB" in records["huge.bmp"].message
+    assert "is larger than" in records["huge.bmp"].message
     assert (folder / "cut.jpg").exists()
 
 

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from flawspot.decoding.formats import MOST_BYTES
 from flawspot.errors import FlawspotError, ImageError
-from flawspot.images import has_image_name, read_image
+from flawspot.images import has_image_name, read_values
 from flawspot.station.links.settings import FolderSettings
 
-MOST_BYTES = 256 * 2**20
 _SHARE_FOR_RECHECKS = 0.02  # of the time, spent on seeing whether old files were overwritten
 
 
@@ -79,7 +79,7 @@ class Arrivals:
         if self.waiting.get(arrival.name) is not arrival or now < arrival.next_read:
             return None
         if arrival.stamp.size > MOST_BYTES:
-            raise FlawspotError(f"{arrival.shown}: is larger than {MOST_BYTES >> 20} MiB")
+            raise FlawspotError(f"{arrival.shown}: is larger than {MOST_BYTES >> 20:,} MiB")
         given_up = now >= arrival.still_since + self._settings.timeout
         arrival.next_read = now + settle
         try:
@@ -88,7 +88,7 @@ class Arrivals:
             if self._stamp(arrival.name) != arrival.stamp:
                 return None
             if not given_up:
-                read_image(content)
+                read_values(content)
         except (ImageError, FileNotFoundError):
             return None
         except OSError as error:  # as on Windows, while the writer holds the file

@@ -21,7 +21,7 @@ from flawspot.station.links.scene import Scene
 from flawspot.station.links.settings import CameraSettings
 from flawspot.station.links.source import Trigger
 
-_CHECK_SECONDS = 0.2  # while nobody waits, only frames so far apart are converted and compared
+_CHECK_SECONDS = 0.2  # after a new picture, frames go unconverted so long if nobody waits
 _LEAST_TICK_SECONDS = 0.01
 
 
@@ -97,12 +97,12 @@ class Camera(BackgroundLink):
             if not self._waiting and now < next_check:
                 knows_previous = False
                 continue
-            next_check = now + min(_CHECK_SECONDS, timeout / 4)
             decoded, frame = capture.retrieve()
             # A live sensor never gives the same pixels twice.
             if decoded and (checksum := zlib.crc32(frame.data)) not in self._seen:
                 if self._seen and taken > -math.inf:
                     self._changed_at, give_up = now, now + timeout
+                    next_check = now + min(_CHECK_SECONDS, timeout / 4)
                     self._report(True, f"{self._feed.title}, {frame.shape[1]} x {frame.shape[0]}")
                     with self._news:
                         self._scene.watch(frame)
