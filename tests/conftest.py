@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from helpers import program
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
@@ -97,9 +98,7 @@ def edited(model_path, tmp_path):
 @pytest.fixture
 def open_page():
     """Opens a report in Chromium, and checks that it loads nothing and shows every picture."""
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    chromium = shutil.which("google-chrome") or program("chromium")
 
     def show(report):
         page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []

@@ -1,23 +1,34 @@
 """Small builders that several test files share."""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from flawspot.datasets.dataset import Sample
 from flawspot.detections import Detections
 
 FLAWSPOT = [sys.executable, "-m", "flawspot"]
+TINY_YOLO = {"width": 0.0625, "depth": 0.1, "size": 64, "batch": 2}
 
 
 def run_python(code, *arguments, **options):
     command = [sys.executable, "-c", code, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+
+def program(name):
+    """Its path. Without it a test is skipped, except in CI."""
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
+    return path
 
 
 def noise(seed, width=64, height=48):

@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 import tomllib
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -88,7 +89,7 @@ def check_report(path: Path, inputs: Iterable[Path] = ()) -> None:
 
 def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
     """A crash leaves the old file or the new one. With `sync`, so does a power cut."""
-    draft = path.with_name(f".{secrets.token_hex(6)}.part")
+    draft = path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -102,6 +103,16 @@ def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise FlawspotError(f"{path}: cannot be written ({error.strerror})") from error
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed writers of `path` left behind."""
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*.part"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}"  # the name itself may be too long to extend
 
 
 def _rename(draft: Path, path: Path) -> None:

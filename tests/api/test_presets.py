@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import write_text
+from helpers import TINY_YOLO, write_text
 
 import flawspot
 from flawspot.cli.main import main
@@ -17,7 +17,6 @@ from flawspot.runtime.modelfile import read_model_file
 from flawspot.training.weights import stored_network
 
 PRESETS = ["yolov3", "yolov3-all", "yolov3-studs"]
-TINY = {"width": 0.0625, "depth": 0.1, "size": 64, "batch": 2}
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +82,11 @@ def test_at_reduced_width_it_learns_a_handful_of_real_images(preset, shared_data
 
 def test_switches_combine_from_a_file_and_the_command_line(few_panels, tmp_path, capsys):
     config = write_text(tmp_path / "c.toml", 'cbam = true\nbox_loss = "giou"\nfourth_scale = false')
-    switches = TINY | {"fourth_scale": "true", "anchor_method": "kmeans++", "vary_size": "true"}
+    switches = TINY_YOLO | {
+        "fourth_scale": "true",
+        "anchor_method": "kmeans++",
+        "vary_size": "true",
+    }
     options = [word for pair in switches.items() for word in ("--set", "{}={}".format(*pair))]
     words = ["train", few_panels, "--out", tmp_path / "m", "--preset", "yolov3", "--epochs", "1"]
     assert main([*map(str, words), "--config", str(config), *options]) == 0
@@ -97,7 +100,7 @@ def test_switches_combine_from_a_file_and_the_command_line(few_panels, tmp_path,
 
 def test_a_published_model_keeps_a_test_split_continues_and_judges(panels, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
-    flawspot.train(panels / "data", out=first, preset="yolov3-all", steps=1, settings=TINY)
+    flawspot.train(panels / "data", out=first, preset="yolov3-all", steps=1, settings=TINY_YOLO)
     scored = flawspot.eval(first, panels / "data").scored
     assert (scored.split, scored.trained_on, scored.chose_weights) == ("test", 0, 0)
     assert 8 <= scored.images <= 12

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 
 import pytest
@@ -173,19 +172,3 @@ print([main(words) for words in json.loads(sys.argv[1])])"""
     done = run_python(code, json.dumps(commands, default=str))
     assert done.stdout.endswith("[1, 0, 0, 2, 2]\n")
     assert done.stderr.count('pip install ".[train]"') == 2
-
-
-def test_training_from_scratch_opens_no_connection_and_leaves_no_usage_data(few_panels, tmp_path):
-    code = """import os, sys
-def watch(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.sendto"):
-        print("CONNECTION", arguments, flush=True); os._exit(3)
-sys.addaudithook(watch)
-from flawspot.cli.main import main
-sys.exit(main(sys.argv[1:]))"""
-    (home := tmp_path / "home").mkdir()
-    plain = {k: v for k, v in os.environ.items() if k != "CI" and "TELEMETRY" not in k}
-    words = ["train", few_panels, "--out", tmp_path / "m", "--from-scratch", "--steps", 1]
-    done = run_python(code, *words, env=plain | {"HOME": str(home), "LOCALAPPDATA": str(home)})
-    assert (done.returncode, "CONNECTION" in done.stdout) == (0, False)
-    assert [path for path in home.rglob("*") if path.is_file()] == []

@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import write_text
+from helpers import TINY_YOLO, write_text
 from scipy.stats import ttest_ind
 
 import flawspot
@@ -15,7 +15,6 @@ from flawspot.studies.designs import STAMPING, STUDS
 from flawspot.studies.summary import judge, least_difference
 from flawspot.training.presets import load_config
 
-TINY = {"width": 0.0625, "depth": 0.1, "size": 64, "batch": 2}
 HOSTILE = "=<img src=x onerror=alert(1)>"
 
 
@@ -55,7 +54,7 @@ def test_findings():
 
 
 def test_a_study_resumes_and_reports(data, tmp_path, monkeypatch, open_page):
-    options = {"study": "studs", "out": tmp_path, "seeds": 1, "steps": 2, "settings": TINY}
+    options = {"study": "studs", "out": tmp_path, "seeds": 1, "steps": 2, "settings": TINY_YOLO}
     run, ran = trials.Trial.run, []
 
     def interrupted_once(trial):
@@ -91,7 +90,7 @@ def test_a_study_resumes_and_reports(data, tmp_path, monkeypatch, open_page):
 
 def test_the_command_runs_rows_side_by_side(panels, tmp_path, capsys):
     words = f"--study stamping --seeds 2 --jobs 2 --steps 1 --json --out {tmp_path}".split()
-    words += [f"--set={key}={value}" for key, value in TINY.items()]
+    words += [f"--set={key}={value}" for key, value in TINY_YOLO.items()]
     assert main(["ablate", str(panels / "data"), *words]) == 0
     rows = json.loads(capsys.readouterr().out)["rows"]
     assert [len(row["ap50_by_seed"]) for row in rows] == [2] * 5

@@ -41,6 +41,19 @@ def test_a_budget_that_is_spent_before_the_first_step_is_an_error(clock):
         budget.begin_steps()
 
 
+def test_a_resumed_run_takes_the_time_that_was_left(clock):
+    first = Budget(Length(10), started=0)
+    first.begin_steps()
+    clock.now = 400
+    second = Budget(Length(10), started=400)
+    second.resume(first.standing(50), 50)
+    second.begin_steps()
+    assert second.progress(50) == pytest.approx(first.progress(50))
+    clock.now = 500
+    assert second.progress(60) == pytest.approx(first.progress(60))
+    assert second.total_seconds() == 500
+
+
 def test_steps_alone_do_not_depend_on_the_clock(clock):
     budget = Budget(Length(steps=200), started=0)
     budget.begin_steps()

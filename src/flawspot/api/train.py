@@ -41,7 +41,8 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     epochs: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
+    resume: bool = False,
     init: PathLike | None = None,
     config: PathLike | None = None,
     settings: Settings | None = None,
@@ -58,21 +59,35 @@ def train(
     `fast` takes 5 minutes and the published presets take their published length.
     `settings` are laid over the file `config`, and that over the preset.
     The minutes count from this call, or from `started`, a reading of `time.monotonic`.
+    `resume` goes on with a run that was cut off, with that run's settings and length.
     Ctrl-C saves the best model so far, and then raises KeyboardInterrupt as usual.
     """
     started, length = started or time.monotonic(), Length(minutes, steps, epochs)
     if sum(map(bool, (init, from_scratch, backbone_weights))) > 1:
         raise FlawspotError("choose only one of --init, --from-scratch and --backbone-weights")
-    check_seed(seed)
-    start = (Path(init), read_model_file(Path(init))[0]) if init else None
-    earlier = start[1].manifest if start else None
-    preset = preset or (earlier.training.preset if earlier else "fast")
-    chosen = _settings(preset, Path(config) if config else None, settings or {}, earlier)
-    check_output(Path(out), [Path(path) for path in (data, config, backbone_weights) if path])
+    check_seed(seed or 0)
+    out, file, settings = Path(out), Path(config) if config else None, settings or {}
+    inputs = [Path(path) for path in (data, config, backbone_weights) if path]
+    check_output(out, inputs)
     require_training("train")
+    with needs_extra("train", "train"):
+        from flawspot.training import resuming
+    check_output(checkpoint := resuming.checkpoint_of(out), [*inputs, Path(init or data)])
+    if saved := resuming.find(out, init) if resume else None:
+        start, earlier, length = None, saved.facts.earlier, length or saved.facts.length
+        preset, seed, chosen = resuming.same_settings(saved, preset, seed, file, settings)
+    else:
+        start = (Path(init), read_model_file(Path(init))[0]) if init else None
+        earlier = start[1].manifest if start else None
+        preset, seed = preset or (earlier.training.preset if earlier else "fast"), seed or 0
+        chosen = _settings(preset, file, settings, earlier)
 
     dataset = read_data(data, images, format, unlabelled)
     split, classes = split_and_classes(dataset, seed, chosen, earlier)
+    if saved:
+        resuming.check_data(saved, Path(data), split, classes)
+    else:
+        resuming.set_aside(checkpoint)
     with needs_extra("train", "train"):
         from flawspot.training.job import Job
         from flawspot.training.run import Run
@@ -80,13 +95,15 @@ def train(
         data_name=Path(data).resolve().name,
         split=split,
         classes=classes,
-        out=Path(out),
+        out=out,
         preset=preset,
         config=chosen,
         seed=seed,
         from_scratch=from_scratch,
         backbone_weights=Path(backbone_weights) if backbone_weights else None,
         init=start,
+        checkpoint=checkpoint,
+        resumed=saved,
     )
     run = Run(job, length or PRESETS[preset].length, started)
     best = run.train()
@@ -96,7 +113,9 @@ def train(
             "Validating on all %d images would have taken too much of the time.", len(split.val)
         )
     if not best.step:
-        log.warning("Training did not improve on %s, so its weights were kept.", init)
+        log.warning(
+            "Training did not improve on %s, so its weights were kept.", init or "the earlier model"
+        )
     return Training(
         job.out, best.metrics, scored, bool(split.val), run.trainer.steps, run.budget.elapsed()
     )

@@ -167,6 +167,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--preset", metavar="NAME", help="fast (the default), yolov3, yolov3-all or yolov3-studs")
     add("--minutes", type=float, metavar="N", help="wall time of the whole command (fast: 5)")
     add("--seed", type=int, metavar="N", help="for the split and the training (default: 0)")
+    add("--resume", action="store_true", help="go on with a run to --out that was cut off")
     _add_length_and_settings(parser)
     add = parser.add_argument_group(
         "starting weights (default: a pretrained backbone for fast, else random)"

@@ -15,8 +15,8 @@ BackboneName = Literal["mobilenetv4_conv_small"]
 Strides = tuple[Literal[4, 8, 16, 32], ...]
 
 
-def check_strides(strides: Strides) -> Strides:
-    if any(stride != strides[0] << level for level, stride in enumerate(strides)):
+def check_strides(strides: Strides | None) -> Strides | None:
+    if strides and any(stride != strides[0] << level for level, stride in enumerate(strides)):
         raise ValueError("each stride must be twice the one before")
     return strides
 

@@ -36,6 +36,15 @@ class Length:
         return min(self.steps or math.inf, by_epochs)
 
 
+@dataclass(frozen=True)
+class Standing:
+    """How much of a budget is spent."""
+
+    progress: float = 0
+    seconds: float = 0
+    validations_due: tuple[float, ...] = _VALIDATE_AT
+
+
 class Budget:
     """`started` is when the command began, on the clock of `time.monotonic`."""
 
@@ -54,6 +63,21 @@ class Budget:
         self._validation_seconds += self.validation_allowance if length.minutes else 0
         self._step_seconds = self._spent_validating = 0.0
         self._due = list(_VALIDATE_AT if validate_at is None else validate_at)
+        self._before, self._steps_before = Standing(), 0
+
+    def standing(self, step: int) -> Standing:
+        return Standing(self.progress(step) if step else 0, self.total_seconds(), tuple(self._due))
+
+    def resume(self, standing: Standing, step: int) -> None:
+        """What is left of the schedule keeps its pace, and so takes less than the whole time."""
+        self._before, self._steps_before = standing, step
+        self._due = list(standing.validations_due)
+
+    def total_seconds(self) -> float:
+        return self._before.seconds + self.elapsed()
+
+    def has_time_for(self, seconds: float) -> bool:
+        return time.monotonic() + seconds < self._last_step()
 
     def elapsed(self) -> float:
         return time.monotonic() - self._started
@@ -78,17 +102,18 @@ class Budget:
         """From 0 to 1, by the clock or by steps, whichever is further."""
         span = self._last_step() - self._first_step
         by_clock = (time.monotonic() - self._first_step) / span if span > 0 else 1
-        return min(max(by_clock, step / self._steps), 1)
+        return min(max(self._before.progress + by_clock, step / self._steps), 1)
 
     def seconds_left(self, step: int) -> float:
-        by_steps = (time.monotonic() - self._first_step) * (self._steps - step) / max(step, 1)
-        return max(min(self._seconds - self.elapsed(), by_steps), 0)
+        pace = (time.monotonic() - self._first_step) / max(step - self._steps_before, 1)
+        by_clock = self._seconds * max(1 - self._before.progress, 1e-9) - self.elapsed()
+        return max(min(by_clock, pace * (self._steps - step)), 0)
 
     def validation_due(self, progress: float) -> bool:
         if not self._due or progress < self._due[0]:
             return False
         self._due = [mark for mark in self._due if mark > progress]
-        if time.monotonic() + 2 * self._validation_seconds > self._last_step():
+        if not self.has_time_for(2 * self._validation_seconds):
             return False
         total = self._spent_validating + self._validation_seconds
         return not self._spent_validating or total <= self.validation_allowance

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -67,6 +68,19 @@ class CropSampler:
         place = np.linalg.solve(crop.transform[:, :2], point - crop.transform[:, 2])
         self._false_alarms.append((crop.image, np.tile(place, 2)))
         self._urgency.append(score**4)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "random": self._random.bit_generator.state,
+            "due": self._due,
+            "false_alarms": [(image, box.tolist()) for image, box in self._false_alarms],
+            "urgency": list(self._urgency),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._random.bit_generator.state, self._due = state["random"], state["due"]
+        self._false_alarms.extend((image, np.array(box)) for image, box in state["false_alarms"])
+        self._urgency.extend(state["urgency"])
 
     def _pick(self) -> tuple[int, Floats | None]:
         """An image, and a box that the crop should show."""

@@ -1,6 +1,7 @@
 """Training batches for the published methods: whole images, stretched to a square."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -45,6 +46,14 @@ class FrameSampler:
             crop = self._cutter.cut(image, self._place(self._samples[image]), self._side)
             crops.append(crop._replace(pixels=self._recolour(crop.pixels)))
         return crops
+
+    def state(self) -> dict[str, Any]:
+        random = self._random.bit_generator.state
+        return {"random": random, "due": self._due, "batches": self._batches, "side": self._side}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._random.bit_generator.state, self._due = state["random"], state["due"]
+        self._batches, self._side = state["batches"], state["side"]
 
     def _place(self, sample: Sample) -> Floats:
         """Each edge moves in or out by up to `trim`, and all together by up to `shift`."""

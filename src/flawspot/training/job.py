@@ -10,8 +10,9 @@ import torch
 from flawspot.datasets.splits import TrainingSplit
 from flawspot.evaluation.thresholds import ANY_SCORES, QUALITY_SCORES, ScoreRange
 from flawspot.runtime.geometry import Preprocessing
-from flawspot.runtime.manifest import FastSpec, Manifest, NetworkSpec
+from flawspot.runtime.manifest import FastSpec, Manifest, NetworkSpec, YoloSpec
 from flawspot.runtime.modelfile import ModelFile
+from flawspot.training.checkpoint import SavedRun
 from flawspot.training.config import FastConfig, TrainConfig, YoloConfig
 from flawspot.training.crops import CropSampler
 from flawspot.training.darknet_weights import yolo_from_file
@@ -38,9 +39,13 @@ class Job:
     from_scratch: bool = False
     backbone_weights: Path | None = None
     init: tuple[Path, ModelFile] | None = None
+    checkpoint: Path | None = None  # where to keep one
+    resumed: SavedRun | None = None
 
     @property
     def earlier(self) -> Manifest | None:
+        if self.resumed:
+            return self.resumed.facts.earlier
         return self.init[1].manifest if self.init else None
 
 
@@ -58,6 +63,8 @@ def assemble(job: Job) -> Parts:
     torch.manual_seed(job.seed)
     config = job.config
     parts = _yolo(job, config) if isinstance(config, YoloConfig) else _fast(job, config)
+    if job.resumed:
+        return parts._replace(pretrained=job.resumed.facts.pretrained)
     return parts._replace(pretrained=job.earlier.training.pretrained) if job.earlier else parts
 
 
@@ -66,7 +73,7 @@ def _fast(job: Job, config: FastConfig) -> Parts:
     assert isinstance(spec, FastSpec)
     if job.init:
         network = stored_network(job.init[1], len(job.classes), job.init[0])
-    elif job.from_scratch:
+    elif job.from_scratch or job.resumed:
         network = Network(spec, len(job.classes))
     else:
         network = pretrained_network(spec, len(job.classes), job.backbone_weights)
@@ -84,7 +91,9 @@ def _fast(job: Job, config: FastConfig) -> Parts:
 
 def _yolo(job: Job, config: YoloConfig) -> Parts:
     preprocessing, spec = plan_yolo(job.split.train, config, job.seed, job.earlier)
-    if job.init:
+    if job.resumed and isinstance(job.resumed.facts.network, YoloSpec):
+        network = Network(spec := job.resumed.facts.network, len(job.classes))
+    elif job.init:
         network = stored_network(job.init[1], len(job.classes), job.init[0])
     elif job.backbone_weights:
         network, spec = yolo_from_file(spec, len(job.classes), job.backbone_weights)

@@ -7,12 +7,16 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 import numpy as np
+import safetensors.torch
 import torch
+from safetensors import SafetensorError
 
 from flawspot.errors import FlawspotError, ModelError
+from flawspot.files import remove_drafts
 from flawspot.runtime.manifest import Checkpoint, Manifest, TrainingRecord
 from flawspot.runtime.modelfile import ModelFile, write_model_file
 from flawspot.training.budget import Budget, Length
+from flawspot.training.checkpoint import Facts, SavedRun, digest
 from flawspot.training.config import FastConfig
 from flawspot.training.cost import images_at_once, measure_cost
 from flawspot.training.forecast import forecast
@@ -25,6 +29,7 @@ from flawspot.training.validation import Candidate, Validator
 
 log = logging.getLogger(__name__)
 
+_CHECKPOINT_SECONDS = 10.0  # or longer, so that writing them takes at most 2% of the time
 _SAVING_SECONDS = 2.5e-7  # for each parameter, to export, compile and write; a cautious guess
 
 
@@ -33,7 +38,7 @@ class Run:
         self, job: Job, length: Length, started: float, validate_at: Sequence[float] | None = None
     ) -> None:
         keep_freed_memory()
-        self._job, self._earlier = job, job.earlier
+        self._job, self._length = job, length
         self._parts = parts = assemble(job)
         self.budget = Budget(length, started, parts.sampler.steps_an_epoch, validate_at)
         self.cost = measure_cost(parts.network, parts.preprocessing.crop)
@@ -48,7 +53,9 @@ class Run:
         self.validator = Validator(job, parts)
         self._best: Candidate | None = None
         self.losses: list[float] = []
-        self._checkpoints: list[Checkpoint] = []
+        self._validations: list[Checkpoint] = []
+        self._data = digest(job.split, job.classes)
+        self._saved_at, self._saving_seconds = -math.inf, 0.0
         log.info(
             "%.3g million parameters, on %s in %s%s.",
             self.cost.parameters / 1e6,
@@ -61,19 +68,25 @@ class Run:
         """Train to the end of the budget, and return the model that was saved."""
         job, seconds = self._job, self.trainer.time_a_step()
         steps = self.budget.expect(seconds, self.cost.parameters * _SAVING_SECONDS)
-        forecast(steps, seconds, job.config, self._parts.pretrained or bool(job.init))
+        forecast(steps, seconds, job.config, self._parts.pretrained or bool(job.earlier))
         try:
-            if self._earlier and self._earlier.classes == job.classes and job.split.val:
+            if job.resumed:
+                self._resume(job.resumed)
+            self._keep_checkpoint()
+            comparable = job.earlier and job.earlier.classes == job.classes and job.split.val
+            if comparable and not self.trainer.steps:
                 self._validate()  # so that continuing never saves a worse model than it was given
             self.budget.begin_steps()
             self._take_steps()
-            return self._validate()
+            best = self._validate()
         except KeyboardInterrupt:
             if self.trainer.steps:
                 log.warning("Interrupted. Saving the best model so far; Ctrl-C again skips that.")
                 self._validate()
-                log.warning("The best model so far is in %s.", self._job.out)
+                log.warning("The best model so far is in %s. --resume goes on.", job.out)
             raise
+        self._remove_checkpoint()
+        return best
 
     def _take_steps(self) -> None:
         budget, trainer = self.budget, self.trainer
@@ -81,15 +94,74 @@ class Run:
             while (progress := budget.progress(trainer.steps)) < 1:
                 if budget.validation_due(progress):
                     self._validate()
+                self._keep_checkpoint()
                 began = time.monotonic()
                 loss = trainer.step(progress)
                 budget.stepped(time.monotonic() - began)
                 if not math.isfinite(loss):
+                    if trainer.steps:
+                        self._validate()  # the averaged weights have not taken this step
                     raise self._diverged()
                 self.losses.append(loss)
                 show(
                     progress, budget.seconds_left(trainer.steps), float(np.mean(self.losses[-20:]))
                 )
+
+    def _checkpoint_is_due(self) -> bool:
+        wait = max(_CHECKPOINT_SECONDS, 50 * self._saving_seconds)
+        waited = time.monotonic() - self._saved_at
+        return waited >= wait and self.budget.has_time_for(2 * self._saving_seconds)
+
+    def _keep_checkpoint(self) -> None:
+        began = time.monotonic()
+        job, steps, best = self._job, self.trainer.steps, self._best
+        if not (job.checkpoint and self._checkpoint_is_due()):
+            return
+        facts = Facts(
+            data=self._data,
+            preset=job.preset,
+            settings=job.config.model_dump(mode="json"),
+            seed=job.seed,
+            length=self._length,
+            earlier=job.earlier,
+            network=self._parts.spec,
+            pretrained=self._parts.pretrained,
+            steps=steps,
+            standing=self.budget.standing(steps),
+            sampler=self._parts.sampler.state(),
+            validations=tuple(self._validations),
+            validation_images=len(self.validator.samples),
+            best_step=best.step if best else None,
+        )
+        own = {
+            "losses": np.array(self.losses),
+            "best": np.frombuffer(best.weights if best else b"", np.uint8),
+        }
+        SavedRun(job.checkpoint, facts, self.trainer.state() | own).write()
+        self._saved_at = time.monotonic()
+        self._saving_seconds = self._saved_at - began
+
+    def _resume(self, saved: SavedRun) -> None:
+        facts, arrays = saved.facts, saved.arrays
+        try:
+            if facts.best_step is not None:
+                self._parts.network.load_state_dict(
+                    safetensors.torch.load(arrays["best"].tobytes())
+                )
+                self._best = self.validator(facts.best_step, math.inf)
+            self._parts.sampler.restore(facts.sampler)
+            self.losses, self._validations = arrays["losses"].tolist(), list(facts.validations)
+            self.trainer.restore(arrays, facts.steps)
+        except (SafetensorError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise FlawspotError(f"{saved.path}: does not fit its own network") from error
+        self.budget.resume(facts.standing, facts.steps)
+        log.info("Going on from step %d, at %.0f%%.", facts.steps, 100 * facts.standing.progress)
+
+    def _remove_checkpoint(self) -> None:
+        if self._job.checkpoint:
+            self._job.checkpoint.unlink(missing_ok=True)
+            remove_drafts(self._job.checkpoint)
+            remove_drafts(self._job.out)
 
     def _validate(self) -> Candidate:
         began, step = time.monotonic(), self.trainer.steps
@@ -97,11 +169,11 @@ class Run:
             new = self.validator(step, self.budget.validation_allowance)
         except ModelError as error:
             raise self._diverged() from error
-        if not self._best or new.quality >= self._best.quality or not self._job.split.val:
+        if not self._best or not self._best.beats(new) or not self._job.split.val:
             self._best = new
         ap50, ap = new.metrics.ap50 or 0, new.metrics.ap or 0
-        seconds = round(self.budget.elapsed(), 1)
-        self._checkpoints.append(Checkpoint(step=step, seconds=seconds, ap50=ap50, ap=ap))
+        seconds = round(self.budget.total_seconds(), 1)
+        self._validations.append(Checkpoint(step=step, seconds=seconds, ap50=ap50, ap=ap))
         best = self._best
         write_model_file(self._job.out, ModelFile(self._manifest(best), best.graph, best.weights))
         self.budget.validated(time.monotonic() - began)
@@ -116,6 +188,7 @@ class Run:
         return best
 
     def _diverged(self) -> FlawspotError:
+        self._remove_checkpoint()  # it would lead to the same step
         kept = (
             f"{self._job.out} holds the best model before that"
             if self._best
@@ -131,9 +204,9 @@ class Run:
         trained = {sample.fingerprint for sample in job.split.train}
         validated = {sample.fingerprint for sample in job.split.val}
         tested = {sample.fingerprint for sample in job.split.test}
-        if self._earlier:
-            trained.update(self._earlier.training.trained_on)
-            validated.update(self._earlier.training.validated_on)
+        if job.earlier:
+            trained.update(job.earlier.training.trained_on)
+            validated.update(job.earlier.training.validated_on)
         return Manifest(
             written_by=f"flawspot {version('flawspot')}",
             classes=job.classes,
@@ -152,6 +225,6 @@ class Run:
                 validated_on=tuple(sorted(validated - trained)),
                 kept_for_test=tuple(sorted(tested - trained - validated)),
                 losses=loss_curve(self.losses),
-                checkpoints=tuple(self._checkpoints),
+                checkpoints=tuple(self._validations),
             ),
         )

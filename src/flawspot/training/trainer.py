@@ -4,7 +4,8 @@ import copy
 import math
 import time
 from collections.abc import Sequence
-from typing import Protocol
+from itertools import compress
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from flawspot.errors import FlawspotError
 from flawspot.training.assignment import Labels
+from flawspot.training.checkpoint import Arrays
 from flawspot.training.config import TrainConfig
 from flawspot.training.cutting import Crop
 from flawspot.training.hardware import keep_delicate_layers_in_f32, uses_bf16
@@ -27,6 +29,11 @@ class Sampler(Protocol):
     steps_an_epoch: float
 
     def batch(self, progress: float) -> list[Crop]: ...
+
+    def state(self) -> dict[str, Any]:
+        """All that the coming batches depend on, as JSON can hold it."""
+
+    def restore(self, state: dict[str, Any]) -> None: ...
 
 
 class Objective(Protocol):
@@ -72,8 +79,9 @@ class Trainer:
         if self._bf16:
             keep_delicate_layers_in_f32(self._working)
         self._optimisers = build_optimisers(self._working, config)
-        norms = (layer for layer in self._working.modules() if isinstance(layer, nn.BatchNorm2d))
-        self._new_norms = [norm for norm in norms if (norm.get_buffer("running_var") == 1).all()]
+        self._norms = [m for m in self._working.modules() if isinstance(m, nn.BatchNorm2d)]
+        self._is_new = torch.tensor([(n.get_buffer("running_var") == 1).all() for n in self._norms])
+        self._network = network
         averages = network.state_dict()
         averaged = {
             name: value
@@ -83,14 +91,19 @@ class Trainer:
         self._averages, self._values = [averages[name] for name in averaged], [*averaged.values()]
 
     def step(self, progress: float) -> float:
-        """Learn from one batch and return its loss. `progress` runs from 0 to 1."""
+        """Learn from one batch and return its loss. `progress` runs from 0 to 1.
+
+        Where the loss or its gradient is not finite, it gives NaN and leaves `network` as it was.
+        """
         crops = self._sampler.batch(progress)
-        for norm in self._new_norms:  # their starting statistics say nothing, so none is kept
+        # The starting statistics of a new layer say nothing, so none is kept.
+        for norm in compress(self._norms, self._is_new.tolist()):
             norm.momentum = max(1 / (self.steps + 1), 0.1)
         self._working.zero_grad()
         loss = sum(self._learn(crops[part :: self.parts], progress) for part in range(self.parts))
         parameters, most = self._working.parameters(), self._objective.most_gradient
-        torch.nn.utils.clip_grad_norm_(parameters, most, foreach=True)
+        if not math.isfinite(loss + torch.nn.utils.clip_grad_norm_(parameters, most, foreach=True)):
+            return math.nan
         rate = self._config.learning_rate * rate_factor(self._config.schedule, progress)
         for optimiser in self._optimisers:
             for group in optimiser.param_groups:
@@ -99,6 +112,34 @@ class Trainer:
         self.steps += 1
         torch._foreach_lerp_(self._averages, self._values, 1 / (1 + _AVERAGED_SHARE * self.steps))
         return loss
+
+    def state(self) -> Arrays:
+        """All but the sampler and the number of steps."""
+        tensors = {"random": torch.get_rng_state(), "new_norms": self._is_new}
+        for prefix, network in (("average", self._network), ("working", self._working)):
+            tensors |= network.state_dict(prefix=f"{prefix}/")
+        for number, optimiser in enumerate(self._optimisers):
+            for weight, moments in optimiser.state_dict()["state"].items():
+                tensors |= {f"optimiser{number}/{weight}/{k}": v for k, v in moments.items()}
+        return {name: tensor.cpu().contiguous().numpy() for name, tensor in tensors.items()}
+
+    def restore(self, state: Arrays, steps: int) -> None:
+        def below(prefix: str) -> dict[str, Tensor]:
+            names = (name for name in state if name.startswith(prefix))
+            return {name.removeprefix(prefix): torch.tensor(state[name]) for name in names}
+
+        self.steps, self._is_new = steps, torch.tensor(state["new_norms"])
+        torch.set_rng_state(torch.tensor(state["random"]))
+        self._network.load_state_dict(below("average/"))
+        self._working.load_state_dict(below("working/"))
+        for number, optimiser in enumerate(self._optimisers):
+            weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+            for name, moment in below(f"optimiser{number}/").items():
+                place, key = name.split("/")
+                weight = weights[int(place)]
+                # A fused optimiser takes each moment to be laid out in memory as its weight is.
+                like = torch.empty_like(weight) if moment.ndim else weight.new_empty(())
+                optimiser.state[weight][key] = like.copy_(moment)
 
     def time_a_step(self) -> float:
         """Seconds that a step will take, from part of a batch that changes no weight."""

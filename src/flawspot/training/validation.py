@@ -31,8 +31,16 @@ class Candidate:
     step: int
     scored: list[ScoredImage]
 
+    def beats(self, later: "Candidate") -> bool:
+        """Only by more than chance: on a few labels, a half-trained network is often luckier.
+
+        The model that a run was given needs no such lead, so that continuing never costs accuracy.
+        """
+        labels = sum(len(image.sample.labels) for image in self.scored)
+        return self._quality > later._quality + (labels**-0.5 if self.step else 0)
+
     @property
-    def quality(self) -> float:
+    def _quality(self) -> float:
         return (self.metrics.ap50 or 0) + (self.metrics.ap or 0)
 
 
@@ -45,6 +53,8 @@ class Validator:
         self.samples.insert(0, self.samples.pop(first))
         if not held_out:
             del self.samples[_MOST_TRAINING_IMAGES:]
+        if job.resumed:
+            del self.samples[job.resumed.facts.validation_images :]
         self._held_out, self._classes = held_out, job.classes
         self._config, self._parts = job.config, parts
         self._first_time = True
