@@ -42,7 +42,9 @@ def serving(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
         log_config=None,
         access_log=False,
         lifespan="off",
+        http="h11",  # it bounds the size of headers
         ws="none",
+        server_header=False,
         proxy_headers=False,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
     )

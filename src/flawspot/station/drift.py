@@ -101,7 +101,7 @@ class Drift:
     def sample(self, stopping: threading.Event) -> None:
         while self._waiting and not stopping.is_set():
             live, pixels, is_ok = self._waiting.popleft()
-            trend, started = self._trend(live), time.thread_time()
+            trend, started = self._trend(live), time.perf_counter()
             trend.add(pixels, is_ok)
             if trend.usual is None and len(trend.scores) == WINDOW:
                 trend.usual = trend.median_scores()
@@ -110,7 +110,7 @@ class Drift:
                         "UPDATE versions SET usual_scores = ? WHERE id = ?",
                         (json.dumps(trend.usual), live.version),
                     )
-            stopping.wait(_REST * (time.thread_time() - started))
+            stopping.wait(_REST * (time.perf_counter() - started))
 
     def _trend(self, live: Live) -> _Trend:
         if live.name not in self._trends or self._trends[live.name].live is not live:

@@ -26,7 +26,7 @@ from flawspot.station.records.record import Row
 
 log = logging.getLogger(__name__)
 
-_INSERT = f"INSERT INTO records ({', '.join(Row._fields)}) VALUES (?{', ?' * len(Row._fields[1:])})"
+INSERT = f"INSERT INTO records ({', '.join(Row._fields)}) VALUES (?{', ?' * len(Row._fields[1:])})"
 
 
 @dataclass
@@ -148,4 +148,4 @@ def _insert(database: sqlite3.Connection, waiting: _Waiting) -> int:
     if waiting.once is not None:
         digest = once_digest(waiting.once)
         database.execute("INSERT OR IGNORE INTO judged_once VALUES (?)", (digest,))
-    return database.execute(_INSERT, waiting.row).lastrowid or 0
+    return database.execute(INSERT, waiting.row).lastrowid or 0

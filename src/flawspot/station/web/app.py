@@ -1,15 +1,18 @@
 """The routes that judge parts and run the station."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import Executor
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import Field, ValidationError
 from starlette.requests import ClientDisconnect
 
+from flawspot.errors import describe_invalid
 from flawspot.labelling.labels import Strict
 from flawspot.labelling.webapp import page_app
 from flawspot.station.condition import Condition
@@ -31,9 +34,9 @@ _IMAGE_BODY = {
 
 
 class _Asked(Strict):
-    recipe: Annotated[str | None, Query(max_length=255)] = None
-    serial: Annotated[str | None, Query(max_length=255)] = None
-    master: bool = False
+    recipe: str | None = Field(None, max_length=255, description="needed if there are several")
+    serial: str | None = Field(None, max_length=255)
+    master: bool = Field(False, description="the known-bad part of a shift-start check")
 
 
 class _Signed(Strict):
@@ -53,7 +56,7 @@ class _Queue:
         self._length = 0
         judge.metrics.queued.set_function(lambda: self._length)
 
-    async def answer(self, request: Request, work: Any) -> Response:
+    async def answer(self, request: Request, work: Callable[[bytes], object]) -> Response:
         if self._length >= self._most:
             self._metrics.refused.inc()
             message = f"{self._most} parts are waiting already, so this one was not judged"
@@ -82,11 +85,23 @@ def make_app(judge: Judge, condition: Condition, workers: Executor, token: str |
     queue = _Queue(judge, workers)
     bounded = shapes.refusals({413: "The body is too large", 503: "The queue is full"})
 
+    asked_for = [
+        {"name": name, "in": "query", "schema": schema}
+        for name, schema in _Asked.model_json_schema()["properties"].items()
+    ]
+
     @app.post(
-        "/inspect", response_model=shapes.Record, responses=bounded, openapi_extra=_IMAGE_BODY
+        "/inspect",
+        response_model=shapes.Record,
+        responses=bounded,
+        openapi_extra={**_IMAGE_BODY, "parameters": asked_for},
     )
-    async def inspect(request: Request, asked: Annotated[_Asked, Query()]) -> Response:
+    async def inspect(request: Request) -> Response:
         """Judge and record one part. Status 200 carries any verdict; only `OK` passes."""
+        try:  # FastAPI's own parsing would add a fifth to what a request costs
+            asked = _Asked.model_validate(dict(request.query_params))
+        except ValidationError as error:
+            raise HTTPException(422, describe_invalid(error)) from error
 
         def work(body: bytes) -> dict[str, Any]:
             return judge.judge_fully(Part(lambda: body, "http", **vars(asked)))[1]
