@@ -28,27 +28,31 @@ def is_zip(path: Path) -> bool:
 def unpacked(archive: Path) -> Path:
     """A folder of the archive's files. Images are read again long after their labels."""
     status = archive.stat()
-    with naming(archive):
-        return _unpack(archive.resolve(), status.st_size, status.st_mtime_ns)
+    return _unpacked(archive, archive.resolve(), status.st_size, status.st_mtime_ns)
 
 
 @cache
-def _unpack(archive: Path, size: int, _changed: int) -> Path:
+def _unpacked(archive: Path, *_version: object) -> Path:
     _remove_abandoned()
     with ExitStack() as cleanup:
+        home = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        cleanup.callback(shutil.rmtree, home, ignore_errors=True)
+        cleanup.enter_context(FileLock(home / ".lock", thread_local=False))
+        unpack(archive, folder := home.resolve() / archive.name)
+        atexit.register(cleanup.pop_all().close)
+    return folder
+
+
+def unpack(archive: Path, folder: Path) -> None:
+    with naming(archive):
         try:
-            home = Path(tempfile.mkdtemp(prefix=_PREFIX))
-            cleanup.callback(shutil.rmtree, home, ignore_errors=True)
-            cleanup.enter_context(FileLock(home / ".lock", thread_local=False))
-            (folder := home.resolve() / archive.name).mkdir()
+            folder.mkdir(exist_ok=True)
             with ZipFile(archive) as members:
-                _extract(members, size, folder)
+                _extract(members, archive.stat().st_size, folder)
         except (BadZipFile, EOFError, NotImplementedError, UnicodeError, zlib.error) as error:
             raise ValueError(f"is damaged, or not a zip file ({error})") from error
         except OSError as error:
             raise ValueError(f"cannot be unpacked ({error.strerror})") from error
-        atexit.register(cleanup.pop_all().close)
-    return folder
 
 
 def _remove_abandoned() -> None:

@@ -1,6 +1,7 @@
 """Near-duplicates: one photo saved again, resized or brightened, or taken again without a move."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ _SKETCH, _CLOSE_LOOK = 32, 128  # pixels a side
 _TREES, _LEAF, _LEVELS = 6, 512, 16
 _BATCH, _MOST_BOXES = 4096, 1000
 _ALIGNING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 1e-4)
+_MOVING = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
 _MARGIN = 0.03  # of a side; one picture may lack it
 _LEAST_LIKENESS = 0.93  # correlation of two sketches
 _MOST_DIFFERENCE = 11  # grey levels, anywhere in the close look
@@ -98,16 +100,14 @@ def _difference(a: Sample, b: Sample) -> float:
         cv2.GaussianBlur(_shrunk(read_image(s.path), side).astype(np.float32), (0, 0), 1)
         for s in (a, b)
     )
-    move = np.eye(2, 3, dtype=np.float32)
-    try:
+    versions, move = [second], np.eye(2, 3, dtype=np.float32)  # aligning can go astray on stripes
+    with suppress(cv2.error):  # it found no way to lay one on the other
         cv2.findTransformECC(first, second, move, cv2.MOTION_AFFINE, _ALIGNING)
-    except cv2.error:  # it found no way to lay one on the other
-        return np.inf
-    moved = cv2.warpAffine(second, move, (side, side), flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP)
+        versions.append(cv2.warpAffine(second, move, (side, side), flags=_MOVING))
     inner = (slice(margin := round(_MARGIN * side) + 2, -margin),) * 2
-    first, second = (np.asarray(each[inner], np.float32).ravel() for each in (first, moved))
+    fixed, *others = (np.asarray(each[inner], np.float32).ravel() for each in (first, *versions))
     # Either may be the one whose highlights were clipped.
-    return min(_after_toning(first, second), _after_toning(second, first))
+    return min(min(_after_toning(fixed, each), _after_toning(each, fixed)) for each in others)
 
 
 def _after_toning(values: Floats, like: Floats) -> float:
