@@ -25,6 +25,10 @@ _VERDICT_COLOURS = {"OK": (0, 120, 70), "NG": (190, 30, 30), "ERROR": (70, 70, 7
 _LEAST_SIDE = 400  # smaller pictures are enlarged, or captions would hide them
 
 
+def class_colour(label: str, classes: Sequence[str]) -> Colour:
+    return _CLASS_COLOURS[classes.index(label) % len(_CLASS_COLOURS)]
+
+
 class Canvas:
     """A copy of an image to draw on. Boxes are given in pixels of the original."""
 
@@ -88,8 +92,7 @@ class Canvas:
         self, found: Iterable[Detection], classes: Sequence[str], scores: bool = True
     ) -> None:
         for label, score, box in reversed(list(found)):  # the strongest ends on top
-            colour = _CLASS_COLOURS[classes.index(label) % len(_CLASS_COLOURS)]
-            self.box(box, colour, f"{label} {score:.2f}" if scores else label)
+            self.box(box, class_colour(label, classes), f"{label} {score:.2f}" if scores else label)
 
     def verdict(self, verdict: str) -> None:
         """A band below the picture, which leaves the boxes where they are."""

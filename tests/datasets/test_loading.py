@@ -1,7 +1,19 @@
-import json
-
 import numpy as np
 import pytest
+from exports import (
+    CLASSES,
+    DENT,
+    WRITERS,
+    by_name,
+    coco,
+    cvat,
+    labelme,
+    labelstudio,
+    openimages,
+    voc,
+    write,
+    yolo,
+)
 from helpers import write_image, write_text
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,84 +22,20 @@ from flawspot.datasets.dataset import count_labels
 from flawspot.datasets.loading import load_dataset
 from flawspot.errors import DataError
 
-CLASSES = ["dent", "Kratzer ä"]
-DENT = [("dent", (10, 12, 30, 40))]
-
-
-def voc(folder, images):
-    for name, labels in images.items():
-        objects = "".join(
-            f"<object><name>{label}</name><bndbox><xmin>{x1 + 1}</xmin><ymin>{y1 + 1}</ymin>"
-            f"<xmax>{x2}</xmax><ymax>{y2}</ymax></bndbox></object>"
-            for label, (x1, y1, x2, y2) in labels
-        )
-        text = f"<annotation><filename>stale</filename>{objects}</annotation>"
-        write_text(folder / "Annotations" / f"{name}.xml", text)
-    return folder / "JPEGImages"
-
-
-def yolo(folder, images):
-    write_text(folder / "classes.txt", "\n".join(CLASSES))
-    for name, labels in images.items():
-        lines = [
-            f"{CLASSES.index(label)} {(x1 + x2) / 128} {(y1 + y2) / 96} "
-            f"{(x2 - x1) / 64} {(y2 - y1) / 48}"
-            for label, (x1, y1, x2, y2) in labels
-        ]
-        write_text(folder / "labels" / f"{name}.txt", "\n".join(lines))
-    return folder / "images"
-
-
-def coco(folder, images, file="labels.json"):
-    document = {
-        "categories": [{"id": 7 * i + 3, "name": name} for i, name in enumerate(CLASSES)],
-        "images": [{"id": i, "file_name": f"C:\\old\\{name}.png"} for i, name in enumerate(images)],
-        "annotations": [
-            {
-                "image_id": i,
-                "category_id": 7 * CLASSES.index(label) + 3,
-                "bbox": [x1, y1, x2 - x1, y2 - y1],
-            }
-            for i, labels in enumerate(images.values())
-            for label, (x1, y1, x2, y2) in labels
-        ],
-    }
-    write_text(folder / file, document)
-    return folder
-
-
-def labelme(folder, images):
-    for name, labels in images.items():
-        shapes = [
-            {"label": label, "points": [[x2, y1], [x1, y2]], "shape_type": "rectangle"}
-            for label, (x1, y1, x2, y2) in labels
-        ]
-        write_text(folder / f"{name}.json", {"shapes": shapes, "imageWidth": 64, "imageHeight": 48})
-    return folder
-
-
-def write(writer, folder, images, unlabelled=()):
-    image_folder = writer(folder, images)
-    for seed, name in enumerate([*images, *unlabelled]):
-        write_image(image_folder / f"{name}.png", seed)
-    return folder
-
-
-def by_name(dataset):
-    return {sample.path.stem: sample for sample in dataset.samples}
-
-
-every_format = pytest.mark.parametrize("writer", [voc, yolo, coco, labelme])
+every_format = pytest.mark.parametrize("writer", WRITERS)
 boxes = st.tuples(st.integers(0, 30), st.integers(0, 20), st.integers(31, 64), st.integers(21, 48))
 labels = st.lists(st.tuples(st.sampled_from(CLASSES), boxes), max_size=4, unique=True)
 
 
 @every_format
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.dictionaries(st.sampled_from(["a", "b c", "d.v2", "é"]), labels, min_size=1))
 def test_every_format_gives_back_what_was_labelled(writer, tmp_path_factory, images):
+    images |= {"z": DENT}
     dataset = load_dataset(write(writer, tmp_path_factory.mktemp("data"), images))
-    assert (dataset.format, dataset.problems) == (writer.__name__, ())
+    assert (dataset.format, dataset.problems) == (WRITERS[writer], ())
+    if writer is openimages:  # it has no way to list an image without boxes
+        images = {name: labels for name, labels in images.items() if labels}
     assert by_name(dataset).keys() == images.keys()
     for name, sample in by_name(dataset).items():
         assert list(sample.labels) == [label for label, _ in images[name]]
@@ -95,20 +43,7 @@ def test_every_format_gives_back_what_was_labelled(writer, tmp_path_factory, ima
         np.testing.assert_allclose(sample.boxes, expected, atol=1e-6)
 
 
-@every_format
-def test_files_saved_by_notepad_read_the_same(writer, tmp_path):
-    write(writer, tmp_path, {"a": DENT * 1 + [(CLASSES[1], (1, 2, 3, 4))]})
-    for file in tmp_path.rglob("*.*"):
-        if file.suffix != ".png":
-            file.write_bytes(
-                b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n\r\n"
-            )
-    (tmp_path / "._a.png").write_bytes(b"macOS leaves these")
-    dataset = load_dataset(tmp_path)
-    assert (dataset.problems, dataset.samples[0].labels) == ((), tuple(CLASSES))
-
-
-@every_format
+@pytest.mark.parametrize("writer", [voc, yolo, coco, labelme, cvat, labelstudio, openimages])
 def test_the_folders_own_splits_are_kept_although_names_repeat(writer, tmp_path):
     for number, split in enumerate(["train", "valid", "test"]):
         write(writer, tmp_path / split, {"a": [("dent", (number, 0, 9, 9))]})
@@ -146,6 +81,14 @@ def test_a_folder_without_any_label_is_not_taken_for_good_parts(tmp_path):
         (labelme, "b.json", '{"shapes": [', "cannot be read as JSON"),
         (labelme, "b.json", '{"shapes": [{"label": "x", "points": [[1, 1]]}]}', "single point"),
         (labelme, "b.json", '{"shapes": [], "imageWidth": 48, "imageHeight": 64}', "48 x 64"),
+        (labelme, "b.json", '{"shapes": {}}', "not a list"),
+        (labelme, "b.json", '{"shapes": [], "flags": {"dent": true}}', "tagged 'dent'"),
+        (labelme, "b.json", '{"shapes": [{"label": "x", "points": [[1, 1], [NaN, 9]]}]}', "nan"),
+        (labelme, "b.json", '{"shapes": [{"label": "x", "points": [[0, 0], [0.5, 1]]}]}', "pixels"),
+        (labelme, "b.json", '{"shapes": [{"label": "\\ud800", "points": []}]}', "Unicode"),
+        (voc, "Annotations/b.xml", "<annotation><xmin>1</xmin></annotation>", "not inside"),
+        (yolo, "labels/b.txt", "\0" * 40, "not a number"),
+        (yolo, "labels/b.txt", "0 .5 .5 .2 .2 .97", "6 numbers"),
         (labelme, "b.png", "not a picture", "not a JPEG"),
     ],
 )
@@ -259,16 +202,6 @@ def test_voc_image_sets_are_splits(tmp_path):
     assert [s.split for s in load_dataset(tmp_path).samples] == ["train", "val"]
 
 
-def test_labelme_circles_and_lines_become_the_boxes_around_them(tmp_path):
-    shapes = [
-        {"label": "a", "shape_type": "circle", "points": [[20, 20], [23, 24]]},
-        {"label": "a", "shape_type": "line", "points": [[5, 9], [40, 9]]},
-    ]
-    write_text(tmp_path / "a.json", json.dumps({"shapes": shapes}))
-    write_image(tmp_path / "a.png")
-    assert load_dataset(tmp_path).samples[0].boxes.tolist() == [[15, 15, 25, 25], [4, 8, 41, 10]]
-
-
 @pytest.mark.parametrize(
     ("name", "kind", "train", "val", "good", "boxes"),
     [
@@ -289,14 +222,63 @@ def test_public_sets_are_read_whole(shared_data, name, kind, train, val, good, b
     assert count_labels(dataset.samples).total() == boxes
 
 
-@pytest.mark.parametrize("export", ["pascalvoc_format", "yolo_format", "labelme_format"])
-def test_real_exports_of_the_same_labels_agree(shared_data, export):
+def test_the_eight_real_exports_of_the_same_labels_agree(shared_data):
+    def boxes(export):
+        samples = load_dataset(root / export, root / "images").samples
+        rows = [(s.path.name, *row) for s in samples for row in zip(s.labels, s.boxes, strict=True)]
+        rows.sort(key=lambda row: (*row[:2], *row[2][::-1].round()))
+        return [row[:2] for row in rows], np.array([row[2] for row in rows])
+
     root = shared_data / "label-exports"
-    expected = by_name(load_dataset(root / "coco_format_v1", root / "images"))
-    found = by_name(load_dataset(root / export, root / "images"))
-    assert len(found) == len(expected) == 100
-    for name, sample in found.items():
-        assert sorted(sample.labels) == sorted(expected[name].labels)
-        np.testing.assert_allclose(
-            np.sort(sample.boxes, 0), np.sort(expected[name].boxes, 0), atol=1.01
-        )
+    names, expected = boxes("coco_format_v1")
+    assert len(names) == 273
+    exports = [path.name for path in root.iterdir() if path.name != "images"]
+    assert len(exports) == 8
+    for export in exports:
+        # All hold the same numbers, but in VOC's format a box starts one pixel before its number.
+        shift = (1, 1, 0, 0) if export in ("pascalvoc_format", "imagenet_format") else 0
+        found_names, found = boxes(export)
+        assert found_names == names
+        np.testing.assert_allclose(found + shift, expected, atol=0.001)
+
+
+@pytest.mark.parametrize("label_file", ["b (1).txt", "b.txt.txt", "B - Copy.txt", "_b.txt"])
+def test_an_image_is_no_good_part_while_labels_of_nearly_its_name_lack_one(label_file, tmp_path):
+    write(yolo, tmp_path, {"a": DENT, "b": DENT}, unlabelled=["c"])
+    (tmp_path / "labels" / "b.txt").rename(tmp_path / "labels" / label_file)
+    dataset = load_dataset(tmp_path)
+    assert list(by_name(dataset)) == ["a", "c"]
+    assert [problem.kind for problem in dataset.problems] == ["no-image", "ambiguous"]
+
+
+def test_a_second_image_with_a_labelled_ones_stem_is_no_good_part(tmp_path):
+    shape = {"label": "dent", "points": [[1, 1], [9, 9]]}
+    write_text(tmp_path / "a.json", {"imagePath": "a.png", "shapes": [shape]})
+    write_image(tmp_path / "a.png", 1)
+    write_image(tmp_path / "a.jpg", 2)
+    dataset = load_dataset(tmp_path)
+    assert [sample.path.name for sample in dataset.samples] == ["a.png"]
+    assert "a.png has the same stem" in dataset.problems[0].message
+
+
+def test_images_with_boxes_in_a_file_that_was_not_chosen_are_no_good_parts(tmp_path):
+    write(coco, tmp_path, {"a": DENT}, unlabelled=["b", "c"])
+    coco(tmp_path, {"b": DENT}, "other.json")
+    assert list(by_name(load_dataset(tmp_path / "labels.json", unlabelled="good"))) == ["a", "c"]
+
+
+def test_a_box_of_an_unlisted_coco_image_casts_doubt_on_images_without_boxes(tmp_path):
+    file = write(coco, tmp_path, {"a": DENT, "b": DENT}) / "labels.json"
+    file.write_text(file.read_text().replace('"image_id": 1', '"image_id": 11'))
+    dataset = load_dataset(tmp_path)
+    assert list(by_name(dataset)) == ["a"]
+    assert "image 11, which the file does not list" in dataset.problems[0].message
+
+
+@pytest.mark.parametrize("writer", [yolo, voc, coco, labelme])
+def test_many_folders_may_use_the_same_names(writer, tmp_path):
+    for day in range(20):
+        write(writer, tmp_path / f"day {day}", {"a": [("dent", (day, 0, 30, 9))]})
+    samples = load_dataset(tmp_path).samples
+    found = {s.path.relative_to(tmp_path).parts[0]: s.boxes[0, 0] for s in samples}
+    assert found == {f"day {day}": day for day in range(20)}

@@ -49,7 +49,7 @@ def check(
         # The data's own files are not known yet, but none of them is a page.
         if Path(report).exists() and Path(report).suffix.lower() not in (".html", ".htm"):
             raise FlawspotError(f"{report}: exists and is not a page; choose another name")
-    dataset = read_data(data, images, format, unlabelled)
+    dataset = read_data(data, images, format, unlabelled, thorough=True)
     if pattern:
         dataset = replace(dataset, problems=(*dataset.problems, *divided_parts(dataset, pattern)))
     if report:

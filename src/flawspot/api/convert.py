@@ -24,7 +24,7 @@ class Conversion:
     format: Target
     images: int
     boxes: int
-    problems: tuple[Problem, ...]  # as `check` lists them
+    problems: tuple[Problem, ...]
 
     def to_json(self) -> dict[str, Any]:
         problems = [problem.to_json() for problem in self.problems]

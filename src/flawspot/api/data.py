@@ -19,7 +19,11 @@ _SHOWN_OF_A_KIND = 3
 
 
 def read_data(
-    data: PathLike, images: PathLike | None, format: Format | None, unlabelled: Unlabelled | None
+    data: PathLike,
+    images: PathLike | None,
+    format: Format | None,
+    unlabelled: Unlabelled | None,
+    thorough: bool = False,
 ) -> Dataset:
     if format not in (None, *FORMAT_NAMES):
         raise FlawspotError(f"format must be one of {', '.join(FORMAT_NAMES)}, not '{format}'")
@@ -38,7 +42,7 @@ def read_data(
             "take them in with --unlabelled good.",
             count(dataset.unlabelled_skipped, "image"),
         )
-    return replace(dataset, problems=(*dataset.problems, *survey(dataset)))
+    return replace(dataset, problems=(*dataset.problems, *survey(dataset, thorough)))
 
 
 def require_images(dataset: Dataset) -> None:
@@ -58,7 +62,7 @@ def require_images(dataset: Dataset) -> None:
             unsaid.append(problem)
     if unsaid:
         log.warning(
-            "`flawspot check` lists %s, of which %d left something out.",
+            "Not shown: %s, of which %d cost an image or its labels. `flawspot check` lists all.",
             count(len(unsaid), "more problem"),
             sum(problem.left_out for problem in unsaid),
         )

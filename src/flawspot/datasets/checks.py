@@ -11,11 +11,14 @@ from flawspot.datasets.lookalikes import near_duplicates
 from flawspot.datasets.names import folded, part_name
 from flawspot.wording import count
 
-FEWEST_BOXES = 5  # of a class, in the images that may train
+_FEWEST_BOXES = 5  # of a class, in the images that may train
+_QUICK_LOOKS = 20
 
 
-def survey(dataset: Dataset) -> list[Problem]:
-    return [*_spellings(dataset), *_rare(dataset), *_copies(dataset), *_lookalikes(dataset)]
+def survey(dataset: Dataset, thorough: bool) -> list[Problem]:
+    """Unless `thorough`, it looks at enough near-duplicates to warn of them, but not at all."""
+    lookalikes = _lookalikes(dataset, None if thorough else _QUICK_LOOKS)
+    return [*_spellings(dataset), *_rare(dataset), *_copies(dataset), *lookalikes]
 
 
 def _side(sample: Sample) -> str:
@@ -41,7 +44,7 @@ def _rare(dataset: Dataset) -> Iterator[Problem]:
     learnt = count_labels(trainable or dataset.samples)
     example = {label: sample.path for sample in dataset.samples for label in sample.labels}
     for name, image in example.items():
-        if learnt[name] < FEWEST_BOXES:
+        if learnt[name] < _FEWEST_BOXES:
             message = (
                 f"the class '{name}' is too rare to learn: "
                 f"it has {count(learnt[name], 'box')} to train on"
@@ -67,12 +70,12 @@ def _same_labels(a: Sample, b: Sample) -> bool:
     )
 
 
-def _lookalikes(dataset: Dataset) -> Iterator[Problem]:
+def _lookalikes(dataset: Dataset, most_looks: int | None) -> Iterator[Problem]:
     earlier = [sample for sample in dataset.samples if _side(sample) == "train"]
     for split in ("val", "test"):
         known = {sample.fingerprint for sample in earlier}
         held_out = [sample for sample in dataset.split(split) if sample.fingerprint not in known]
-        for sample, other in near_duplicates(held_out, earlier):
+        for sample, other in near_duplicates(held_out, earlier, most_looks):
             message = (
                 f"is a near-duplicate of {other.path}, across the {_side(other)} and {split} "
                 "splits, which flatters the scores"

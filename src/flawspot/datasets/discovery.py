@@ -155,14 +155,17 @@ class _LabelFiles:
                 self._add_text(file)
 
     def _add_text(self, file: Path) -> None:
-        if not self._has_image(file):
-            start = read_start(file)
-            in_labels = "labels" in (file.parent.name.lower(), file.parent.parent.name.lower())
-            if not in_labels or not (yolo.is_document(start) or not start):
-                self.lone_texts += [file] * yolo.is_document(start)
+        if has_image := self._has_image(file):
+            self.texts.append(file)
+            if "yolo" in self._examples:
                 return
-        self.texts.append(file)
-        self._examples.setdefault("yolo", file)
+        start = read_start(file)
+        in_labels = "labels" in (file.parent.name.lower(), file.parent.parent.name.lower())
+        if (has_image or in_labels) and (yolo.is_document(start) or not start):
+            self._examples.setdefault("yolo", file)
+            self.texts += [] if has_image else [file]
+        elif yolo.is_document(start):
+            self.lone_texts.append(file)
 
     def _add_document(self, file: Path, suffix: str) -> None:
         entry, kind = Entry(file), None
@@ -190,10 +193,10 @@ class _LabelFiles:
             raise DataError(f"{source}: holds labels in {examples}; choose one with --format")
         if present:
             return present[0]
+        if (self.texts or (self.lone_texts and not self._broken)) and wanted in (None, "yolo"):
+            return "yolo"
         if self._broken:
             raise DataError(f"{self._broken[0][0].file}: {self._broken[0][0].fault}")
-        if self.lone_texts and wanted in (None, "yolo"):
-            return "yolo"
         looked_for = FORMAT_NAMES[wanted] if wanted else _either(list(FORMAT_NAMES.values()))
         raise DataError(f"{source}: no {looked_for} labels found")
 

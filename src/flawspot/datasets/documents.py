@@ -22,6 +22,7 @@ MOST_ITEMS = 10_000_000  # an item of three bytes takes a hundred in memory
 MOST_DEPTH = 100
 MOST_ALIASES = 32
 _MOST_TAG = 16 * MIB  # Expat before 2.6 scans an unfinished tag again for each MiB that follows
+_NOT_UTF8 = "is not UTF-8 text; save it again as UTF-8"
 
 
 @contextmanager
@@ -49,7 +50,7 @@ def read_text(file: Path, most: int) -> str:
     try:
         return read_bytes(file, most).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError("is not UTF-8 text; save it again as UTF-8") from error
+        raise ValueError(_NOT_UTF8) from error
 
 
 def read_lines(file: Path, most: int) -> list[str]:
@@ -80,7 +81,7 @@ def read_json(file: Path, **options: Any) -> Any:
     try:
         return json.loads(content, **options)
     except UnicodeDecodeError as error:
-        raise ValueError("is not UTF-8 text; save it again as UTF-8") from error
+        raise ValueError(_NOT_UTF8) from error
     except RecursionError:
         raise ValueError("its nesting is past the limit for JSON") from None
     except MemoryError:
@@ -104,7 +105,9 @@ def parse_xml(content: bytes) -> Element:
     except DefusedXmlException as error:
         raise ValueError("declares XML entities or defaults, which are not allowed") from error
     except (ParseError, LookupError, ValueError) as error:
-        raise ValueError(f"cannot be read as XML: {error}") from error
+        # Notepad can change the encoding, and leaves the declaration as it was.
+        hint = "; save it again as UTF-8" * ("\ufffd" in content.decode(errors="replace"))
+        raise ValueError(f"cannot be read as XML: {error}{hint}") from error
     return root
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -29,18 +30,22 @@ def _shrunk(pixels: Pixels, side: int) -> Pixels:
 
 
 def near_duplicates(
-    samples: Sequence[Sample], others: Sequence[Sample]
+    samples: Sequence[Sample], others: Sequence[Sample], most_looks: int | None = None
 ) -> Iterator[tuple[Sample, Sample]]:
-    """Each of `samples` that is nearly one of `others`, with that one."""
+    """Each of `samples` that is nearly one of `others`, with that one.
+
+    A close look decodes both pictures again. With `most_looks`, only the likest pairs get one.
+    """
     if not samples or not others:
         return
     everything = [*samples, *others]
     sketches = np.frombuffer(b"".join(s.sketch for s in everything), np.uint8)
     sought = np.arange(len(everything)) < len(samples)
     likest, likeness = _likest(sketches.reshape(len(everything), -1), sought)
-    for index in np.flatnonzero(likeness >= _LEAST_LIKENESS):
-        sample, other = everything[index], everything[likest[index]]
-        if _labelled_alike(sample, other) and _difference(sample, other) <= _MOST_DIFFERENCE:
+    ranked = np.argsort(-likeness, kind="stable")[: (likeness >= _LEAST_LIKENESS).sum()]
+    pairs = ((everything[index], everything[likest[index]]) for index in ranked)
+    for sample, other in islice((pair for pair in pairs if _labelled_alike(*pair)), most_looks):
+        if _difference(sample, other) <= _MOST_DIFFERENCE:
             yield sample, other
 
 

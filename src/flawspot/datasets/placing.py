@@ -51,7 +51,7 @@ def place(entry: Entry, picture: Sample, orientation: int) -> tuple[Sample | Non
     if fault := _fault(entry, picture, orientation, boxes, bool(usable.any())):
         return None, [_left_out(entry, picture.path, *fault)]
     if repeats := len(entry.labels) - len(labels):
-        note("box", f"{name} has {count(repeats, 'box')} too many: a repeated box counts once")
+        note("box", f"{name} has {count(repeats, 'repeated box')}; each counts once")
     if dropped := int((~usable).sum()):  # a slip of the mouse; the others keep the part a bad one
         note("box", f"dropped from {name}: {count(dropped, 'box')} with no area inside the picture")
     if (overhang := np.abs(boxes - inside)[usable].max(initial=0)) > _OVERHANG:

@@ -10,8 +10,7 @@ import numpy as np
 from flawspot.boxes import centres, intersections, sides
 from flawspot.datasets.dataset import SPLITS, Dataset, Kind, Problem, Sample, count_labels
 from flawspot.datasets.discovery import FORMAT_NAMES
-from flawspot.detections import Detections
-from flawspot.drawing import Canvas
+from flawspot.drawing import Canvas, class_colour
 from flawspot.errors import ImageError
 from flawspot.images import read_image
 from flawspot.pages.render import write_page
@@ -29,6 +28,7 @@ _HEADINGS: dict[Kind, str] = {
 _LISTED, _DRAWN = 200, 6  # problems of each kind
 _EXAMPLES, _MOST_EXAMPLES = 6, 120  # of each class, and of all classes
 _SIDE, _MOST_BOXES = 420, 300  # of one picture
+_MOST_CAPTIONS = 8  # more would hide the picture, so then each class gets one
 _LEAST_SHOWN = 12  # pixels on the page; an example with a smaller box is enlarged
 
 
@@ -91,9 +91,12 @@ def _picture(sample: Sample, classes: tuple[str, ...], label: str | None = None)
     (x1, y1), (x2, y2) = start, start + window
     canvas = Canvas(read_image(sample.path)[y1:y2, x1:x2], _SIDE / window.max())
     seen = np.flatnonzero(intersections(sample.boxes, np.array([[x1, y1, x2, y2]])))[:_MOST_BOXES]
-    ids = np.array([classes.index(sample.labels[index]) for index in seen], np.intp)
-    boxes = sample.boxes[seen] - np.tile(start, 2)
-    canvas.detections(Detections(boxes, np.ones(len(seen)), ids, classes), classes, scores=False)
+    last = {sample.labels[index]: index for index in seen}
+    for index in sorted(seen, key=lambda index: last[sample.labels[index]] == index):
+        name = sample.labels[index]
+        caption = name if len(seen) <= _MOST_CAPTIONS or last[name] == index else ""
+        box = sample.boxes[index] - np.tile(start, 2)
+        canvas.box(box.tolist(), class_colour(name, classes), caption)
     notes = [sample.split, "a detail" if (window < size).any() else None]
     return [Picture(canvas.to_jpeg(), sample.path.name, ", ".join(filter(None, notes)))]
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from flawspot.datasets.documents import (
     read_yaml,
 )
 from flawspot.datasets.formats.entries import class_name
+from flawspot.datasets.names import folded
 from flawspot.errors import DataError
 from flawspot.images import has_image_name
 
@@ -198,8 +200,18 @@ def _locate(name: str, folders: Sequence[Path], inside: Path | None) -> Path | N
     # Roboflow writes `../train/images` for a folder that lies beside the file.
     first = [tails[0]] if tails and written.parts[0] == ".." else []
     for place in (folder / tail for tail in (*first, written, *tails) for folder in folders):
-        # On Windows, merely looking at `//host/share` opens a connection.
+        # Tested first, since on Windows merely looking at `//host/share` opens a connection.
         allowed = not inside or Path(os.path.normpath(place)).is_relative_to(inside)
-        if allowed and os.path.exists(place):  # noqa: PTH110 (no error for an impossible name)
-            return place.resolve()
+        if allowed and (found := _in_any_case(place)):
+            return found.resolve()
+    return None
+
+
+def _in_any_case(place: Path) -> Path | None:
+    """On Windows, `train.txt` opens `Train.TXT`. Images are found by their index."""
+    with suppress(OSError, ValueError):
+        if place.exists():
+            return place
+        others = () if has_image_name(place) else place.parent.iterdir()
+        return next((other for other in others if folded(other.name) == folded(place.name)), None)
     return None

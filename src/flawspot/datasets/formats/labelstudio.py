@@ -1,6 +1,5 @@
 """Label Studio's JSON and JSON-MIN: a list of tasks, with places in percent of the picture."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -79,23 +78,20 @@ def _image_names(data: Any) -> Iterator[str]:
 def _annotations(task: Any) -> list[list[Region]]:
     given = items(task, "annotations" if "annotations" in task else "completions")
     given = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
-    annotations = []
-    for annotation in [each for each in given if each.get("ground_truth")] or given:
-        regions: dict[object, list[Region]] = defaultdict(list)
-        for result in items(annotation, "result"):
-            if result.get("type") != "relation":
-                _join(regions[result.get("id")], {**result, **result["value"]})
-        annotations.append([region for same_id in regions.values() for region in same_id])
-    return annotations
+    chosen = [each for each in given if each.get("ground_truth")] or given
+    return [_regions(items(annotation, "result")) for annotation in chosen]
 
 
-def _join(same_id: list[Region], region: Region) -> None:
-    """A shape and its class may be two results with one id and one place."""
-    keys = (*_PLACES, "y", "width", "height")
-    if same_id and region.get("id") and all(same_id[-1].get(k) == region.get(k) for k in keys):
-        same_id[-1] = region | same_id[-1]
-    else:
-        same_id.append(region)
+def _regions(results: list[Any]) -> list[Region]:
+    """A shape and its class may be two results, with one id and one place."""
+    regions: dict[object, Region] = {}
+    for index, result in enumerate(results):
+        if result.get("type") != "relation":
+            region = {**result, **result["value"]}
+            place = repr([region.get(key) for key in (*_PLACES, "y", "width", "height")])
+            key = (region["id"], place) if region.get("id") else index
+            regions[key] = region | regions.get(key, {})
+    return list(regions.values())
 
 
 def _flat(task: Any) -> list[list[Region]]:
