@@ -1,6 +1,7 @@
 """The demo's line: a video of generated panels for a camera, and the simulator for a PLC."""
 
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,18 +16,8 @@ from flawspot.labelling.serving import listen
 from flawspot.station.links.simulator import simulate_plc
 from flawspot.synthetic.panels import HEIGHT, WIDTH, make_panel
 
-_PARTS = (
-    (0, 0),
-    (0, 0),
-    (2, 0),
-    (0, 0),
-    (0, 0),
-    (0, 1),
-    (0, 0),
-    (0, 0),
-    (1, 1),
-)  # defects, missing
-_FRAMES, _RATE = 47, 10  # a prime number, so that the triggers come to meet every frame
+_PARTS = {(0, 0): 30, (2, 0): 7, (0, 1): 5, (1, 1): 5}  # frames, by (defects, missing studs)
+_RATE = 10  # frames a second
 _SECONDS_A_PART = 2.0
 _CONFIG = """\
 name = "Demo line, with generated parts"
@@ -40,7 +31,8 @@ port = {port}
 
 [records]
 folder = "records"
-keep_days = 1
+frames = "jpeg"
+keep_days = 0.1
 """
 
 
@@ -75,7 +67,7 @@ def _film(path: Path) -> None:
     video = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, lossless, _RATE, (WIDTH, HEIGHT))
     if not video.isOpened():
         raise FlawspotError(f"{path}: cannot be written")
-    for number in range(_FRAMES):
-        panel = make_panel(random, *_PARTS[number % len(_PARTS)])
+    for defects, missing in random.permutation(list(Counter(_PARTS).elements())):
+        panel = make_panel(random, defects, missing)
         video.write(cv2.cvtColor(panel.pixels, cv2.COLOR_RGB2BGR))
     video.release()
