@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+_NOT_XML = bytes(set(range(32)) - set(b"\t\n\r"))  # one of these in a name would spoil a chart
 _STYLE = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "text.parse_math": False,  # a class name may hold dollar signs
@@ -26,6 +27,6 @@ def chart(svg: io.BytesIO, width: float, x: str, y: str) -> Iterator[Axes]:
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(width, 3.6), layout="constrained")
         yield figure.add_subplot(xlabel=x, ylabel=y)
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
+        metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(drawn := io.BytesIO(), format="svg", metadata=metadata)
+        svg.write(drawn.getvalue().translate(None, _NOT_XML))
