@@ -15,6 +15,7 @@ _DARK = 16  # grey levels added before a logarithm, so that noise in the dark co
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + _DARK)
 _BLOWN_OUT = 250
 _PLAIN = 0.006  # relative change from one small pixel to the next
+_CURVATURE = np.array([[1, -2, 1]], np.float32)
 _PATCHES = 12  # along each side
 
 
@@ -92,7 +93,7 @@ def quarters(values: np.typing.NDArray[Any]) -> list[np.typing.NDArray[Any]]:
 
 def _curvatures(grey: Pixels) -> Floats:
     """(2, 4) mean squared second differences: across and down, in each quarter."""
-    seconds = (cv2.Sobel(grey, cv2.CV_16S, order, 2 - order, ksize=1) for order in (2, 0))
+    seconds = (cv2.filter2D(grey, cv2.CV_16S, kernel) for kernel in (_CURVATURE, _CURVATURE.T))
     sums = [[cv2.norm(part, cv2.NORM_L2SQR) for part in quarters(second)] for second in seconds]
     return np.asarray(np.array(sums) * (4 / grey.size))
 

@@ -13,7 +13,7 @@ from PIL import Image
 from flawspot.boxes import Floats
 from flawspot.images import Pixels
 from flawspot.inspection.frame import SMALL_SIDE, Frame, quarters
-from flawspot.inspection.pose import Pose, as_pairs
+from flawspot.inspection.pose import Pose
 from flawspot.inspection.rules import PoseRange
 from flawspot.runtime.geometry import resize
 
@@ -128,12 +128,11 @@ class Sighting:
 
     def _warp(self, pose: Pose) -> Floats:
         """(2, 3) from the look's pixels to those of the frame's small copy, without perspective."""
-        (across, down), factor = self._cell, pose.factor
+        (across, down), factor = self._cell.tolist(), pose.factor
         first = complex(across, down) / 2
         origin = pose.centre + pose.shift + factor * (first - pose.centre) - first
-        return np.asarray(
-            (as_pairs(np.array([factor * across, factor * down * 1j, origin])) / self._cell).T
-        )
+        columns = factor * across, factor * down * 1j, origin
+        return np.array([[c.real / across for c in columns], [c.imag / down for c in columns]])
 
     def _move(
         self, layer: Floats | Pixels, warp: Floats, border: int = cv2.BORDER_CONSTANT

@@ -104,12 +104,13 @@ class Searcher:
         terms = Pose.rigid(self.centre, self.radius, complex(found.mean()) - self.centre).terms[
             None
         ]
-        for gates in (3 * self._rough_gates, self._rough_gates, None):
+        apart = np.abs(self.places(terms)[0][:, None] - found)
+        for gates in (3 * self._rough_gates, self._rough_gates):
+            weights = 1 / (1 + (apart.min(axis=1) / gates) ** 4)
+            terms = self.fit(weights[None], found[apart.argmin(axis=1)][None], terms)
             apart = np.abs(self.places(terms)[0][:, None] - found)
-            if gates is not None:
-                weights = 1 / (1 + (apart.min(axis=1) / gates) ** 4)
-                terms = self.fit(weights[None], found[apart.argmin(axis=1)][None], terms)
-        hits = (apart.min(axis=1) <= self._gates).sum()
+            if (hits := int((apart.min(axis=1) <= self._gates).sum())) == len(found):
+                break
         # Any other pose finds at most the studs that overlap, and the detections left over.
         unrivalled = hits > self._overlap + max(len(found) - hits, 0) + 1
         return terms[0] if unrivalled and within(terms, self.radius, self._limits, 0)[0] else None
