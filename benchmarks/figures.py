@@ -1,5 +1,6 @@
 """A measured figure beside its target, and the table of them that each benchmark prints."""
 
+import argparse
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -29,3 +30,15 @@ def report(groups: Mapping[str, Iterable[Figure]]) -> int:
             print(f"| {name} | {figure.name} | {figure.value:.4g} | {target} |", flush=True)
             all_met &= figure.met
     return 0 if all_met else 1
+
+
+def train_and_report(sets, description, minutes):
+    """Each of `sets` takes the data's folder and the minutes to train, or None to reuse a model."""
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("root", type=Path)
+    parser.add_argument("sets", nargs="*", default=list(sets))
+    parser.add_argument("--minutes", type=float, default=minutes, help="of training, for each set")
+    parser.add_argument("--reuse", action="store_true", help="use the last run's models")
+    options = parser.parse_args()
+    minutes = None if options.reuse else options.minutes
+    return report({name: sets[name](options.root, minutes) for name in options.sets})

@@ -6,15 +6,13 @@
 Exits with 1 if a target is missed. Models and recipes stay in benchmarks/.work.
 """
 
-import argparse
 import statistics
 import sys
 import time
-from pathlib import Path
 
 import cv2
 import numpy as np
-from figures import WORK, Figure, report
+from figures import WORK, Figure, train_and_report
 
 import flawspot
 from flawspot.boxes import centres, sides
@@ -156,17 +154,5 @@ def overhead(recipe, pixels):
     return 1000 * statistics.median(outside)
 
 
-def main():
-    sets = {"screws": screws, "stud-panel": stud_panel}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("root", type=Path)
-    parser.add_argument("sets", nargs="*", default=list(sets))
-    parser.add_argument("--minutes", type=float, default=5)
-    parser.add_argument("--reuse", action="store_true", help="use the last run's models")
-    options = parser.parse_args()
-    minutes = None if options.reuse else options.minutes
-    return report({name: sets[name](options.root, minutes) for name in options.sets})
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(train_and_report({"screws": screws, "stud-panel": stud_panel}, __doc__, minutes=5))

@@ -7,15 +7,13 @@ and the other is counted. A bad part is caught only by a reason on a labelled fa
 good part is overkill. Exits with 1 if a target is missed. Files stay in benchmarks/.work.
 """
 
-import argparse
 import json
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import cv2
 import numpy as np
-from figures import WORK, Figure, report
+from figures import WORK, Figure, train_and_report
 
 import flawspot
 from flawspot.boxes import intersections
@@ -140,17 +138,5 @@ def pitting(root, minutes):
     yield from figures("halved by spot", np.mean(by_spot, axis=0), 0.05, 0.1)
 
 
-def main():
-    sets = {"pcb": pcb, "pitting": pitting}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("root", type=Path)
-    parser.add_argument("sets", nargs="*", default=list(sets))
-    parser.add_argument("--minutes", type=float, default=20, help="of training, for each set")
-    parser.add_argument("--reuse", action="store_true", help="use the last run's models")
-    options = parser.parse_args()
-    minutes = None if options.reuse else options.minutes
-    return report({name: sets[name](options.root, minutes) for name in options.sets})
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(train_and_report({"pcb": pcb, "pitting": pitting}, __doc__, minutes=20))

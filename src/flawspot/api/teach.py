@@ -80,8 +80,8 @@ def teach(
     pixels = loaded.read(shown)
     if recipe.layout:
         stricter = above_ghosts(pixels, loaded, recipe.layout, rules.expect)
-        if stricter != rules.expect:
-            recipe = Recipe(rules := rules.model_copy(update={"expect": stricter}), loaded)
+        taught, rules = recipe.checks, rules.model_copy(update={"expect": stricter})
+        if (recipe := Recipe(rules, loaded)).checks != taught:
             results = {path: recipe.inspect(path) for path in parts}
     if out.exists():  # it may hold a person's edits
         write_atomically(backup := out.with_name(f"{out.name}.bak"), out.read_bytes())

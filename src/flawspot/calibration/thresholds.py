@@ -61,6 +61,10 @@ def choose(good: Floats, problem: Problem) -> Choice:
     return min(options, key=lambda option: option[0])[1]
 
 
+def _tail(good: Floats) -> int:
+    return max(round(_TAIL * len(good)), 3)
+
+
 def _pin(evidence: Floats, pinned: Flags, usual: Floats) -> Floats:
     return np.where(pinned, np.where(evidence >= usual, np.inf, -np.inf), evidence)
 
@@ -72,7 +76,7 @@ def _shifted(
     levels = usual
     if len(good):
         worst = np.sort(np.maximum(good, _QUIET), axis=0)[::-1]
-        levels = worst[: max(round(_TAIL * len(good)), 3)].mean(axis=0)
+        levels = worst[: _tail(good)].mean(axis=0)
     of_good = (np.maximum(good, _QUIET) - levels).max(axis=1)
     of_bad, of_must = np.sort(bad.turn_at(levels)), must.turn_at(levels)
 
@@ -107,7 +111,7 @@ def rejected_if_left_out(good: Floats, problem: Problem) -> int:
     """
     rejected = np.asarray((good >= choose(good, problem).limits).any(axis=1))
     if good.shape[1] > 1:
-        in_a_tail = np.argsort(-good, axis=0)[: max(round(_TAIL * len(good)), 3)]
+        in_a_tail = np.argsort(-good, axis=0)[: _tail(good)]
         for part in np.unique(in_a_tail):
             limits = choose(np.delete(good, part, axis=0), problem).limits
             rejected[part] |= (good[part] >= limits).any()

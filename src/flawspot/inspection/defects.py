@@ -14,15 +14,20 @@ _WHOLLY = 0.9  # of a box, for a region to excuse it: a crack that runs out of t
 
 
 def ignored(found: Detections, rules: Rules, pose: Pose | None) -> Flags:
-    excused = np.zeros(len(found), bool)
-    for region, shares in zip(rules.regions, _shares(found, rules, pose), strict=True):
-        excused |= region.ignore & (shares >= _WHOLLY)
+    return _excused(len(found), rules, _shares(found, rules, pose))
+
+
+def _excused(detections: int, rules: Rules, shares: list[Floats]) -> Flags:
+    excused = np.zeros(detections, bool)
+    for region, inside in zip(rules.regions, shares, strict=True):
+        excused |= region.ignore & (inside >= _WHOLLY)
     return excused
 
 
 def defect_doubts(found: Detections, rules: Rules, pose: Pose | None) -> Iterator[Doubt]:
     """The strongest first. A strict region excuses nothing, whatever its size and number."""
-    shares, counted = _shares(found, rules, pose), ~ignored(found, rules, pose)
+    shares = _shares(found, rules, pose)
+    counted = ~_excused(len(found), rules, shares)
     strict = {
         int(index): region.name
         for region, inside in zip(rules.regions, shares, strict=True)

@@ -42,14 +42,11 @@ def stud_doubts(
         stud, place = layout.studs[number], complex(placement.places[number])
         there = None if taken[number] == NONE else found[taken[number]]
         if there and there.label != stud.label:
-            if there.score >= rules[there.label].threshold:
-                message = f"{stud.name} at {spot(there.box)} is a {there.label}, not a {stud.label}"
-                yield Doubt(
-                    Reason("wrong-type", message, stud.label, there.score, there.box, stud.name)
-                )
-                continue
-            there = None
-        if number in strays:
+            message = f"{stud.name} at {spot(there.box)} is a {there.label}, not a {stud.label}"
+            yield Doubt(
+                Reason("wrong-type", message, stud.label, there.score, there.box, stud.name)
+            )
+        elif number in strays:
             yield Doubt(_misplaced(stud, place, found[strays[number]]))
         elif not stud.optional:
             score = there.score if there else 0.0
