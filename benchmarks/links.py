@@ -117,7 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("recipe", type=Path)
     parser.add_argument("image", type=Path)
-    parser.add_argument("--files", type=int, default=100_000, help="in the full folder")
+    parser.add_argument("--files", type=int, default=30_000, help="in the full folder")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     for job, *more in ((handshake,), (full_folder, 0), (full_folder, given.files), (backlog,)):

@@ -118,7 +118,10 @@ def test_any_framed_request_gets_its_own_answer(serve, port):
 
 
 def test_a_taken_port_is_named(serve, port):
-    with socket.create_server(("127.0.0.1", port)), pytest.raises(FlawspotError, match=str(port)):
+    with (
+        socket.create_server(("127.0.0.1", port)),
+        pytest.raises(FlawspotError, match=r"plc\.port"),
+    ):
         serve()
 
 

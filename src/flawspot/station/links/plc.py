@@ -5,8 +5,6 @@ neither tells who has connected, nor hangs up on a peer that speaks another prot
 """
 
 import asyncio
-import os
-import socket
 import struct
 import time
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ from pymodbus.framer.base import FramerSocket
 from pymodbus.pdu import PDUexception
 
 from flawspot.errors import FlawspotError
+from flawspot.labelling.serving import listen
 from flawspot.station.links.background import BackgroundLink
 from flawspot.station.links.handshake import Handshake
 from flawspot.station.links.registers import COMMANDS_END, STATUS_END
@@ -41,13 +40,10 @@ class Plc(BackgroundLink):
         self._last_refused: str | None = None
 
     def start(self) -> None:
-        host, port = self._settings.host, self._settings.port
-        family = socket.AF_INET6 if ip_address(host).version == 6 else socket.AF_INET
         try:
-            self._listener = socket.create_server((host, port), family=family)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else error
-            raise FlawspotError(f"plc: cannot listen on {host}, port {port}: {cause}") from error
+            self._listener = listen(self._settings.port, self._settings.host)
+        except FlawspotError as error:
+            raise FlawspotError(f"plc: {error}".replace("--port", "plc.port")) from error
         self._show_state()
         super().start()
 
@@ -85,8 +81,6 @@ class Plc(BackgroundLink):
             peer = writer.get_extra_info("peername")
             if not peer or not self._admits(peer[0]):
                 return
-            # asyncio does this only for sockets that were made with an explicit protocol.
-            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if len(self._heard) >= _MOST_CONNECTIONS:  # a PLC that restarts leaves dead ones
                 stalest = min(self._heard, key=self._heard.__getitem__)
                 stalest.transport.abort()
