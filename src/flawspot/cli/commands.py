@@ -11,7 +11,7 @@ from flawspot.wording import count, percent
 
 
 def _demo(**options: Any) -> int:
-    summaries.demo(flawspot.demo(**options))
+    flawspot.demo(**options, on_result=summaries.demo)
     return 0
 
 
