@@ -60,40 +60,42 @@ def recipe(folder):
     return [whole.encode(), "\n".join(short).encode()], run
 
 
-def opened_with(folder, member):
-    with zipfile.ZipFile(STORED / "panel.flawspot") as stored:
-        members = {name: stored.read(name) for name in stored.namelist()}
-    part = read_image(STORED / "good_01.jpg")[:40, :40]
+def short_manifest():
+    fields = read_model_file(STORED / "panel.flawspot")[0].manifest.model_dump()
+    fields["training"] |= {"trained_on": [], "validated_on": [], "losses": [], "settings": {}}
+    return json.dumps(fields).encode()
 
-    def run(content):
-        with zipfile.ZipFile(file := folder / "m", "w") as archive:
-            for name, old in members.items():
-                archive.writestr(name, content if name == member else old)
-        load_model(file).detect(part)
 
-    return members[member], run
+def model_file(manifest, graph, method=zipfile.ZIP_STORED):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as archive:
+        archive.writestr("manifest.json", manifest)
+        archive.writestr("graph.onnx", graph)
+        archive.writestr("weights.safetensors", "weights")
+    return packed.getvalue()
 
 
 @target("manifest", is_json=True)
 def manifest(folder):
-    seed, run = opened_with(folder, "manifest.json")
-    fields = json.loads(seed)
-    fields["training"] |= {"trained_on": [], "validated_on": [], "losses": [], "settings": {}}
-    return [json.dumps(fields).encode()], run
+    part = read_image(STORED / "good_01.jpg")[:40, :40]
+    with zipfile.ZipFile(STORED / "panel.flawspot") as stored:
+        graph = stored.read("graph.onnx")
+
+    def run(content):
+        (file := folder / "m").write_bytes(model_file(content, graph))
+        load_model(file).detect(part)
+
+    return [short_manifest()], run
 
 
 @target("model-zip")
 def model_zip(folder):
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("manifest.json", manifest(folder)[0][0])
-        archive.writestr("graph.onnx", "graph")
-        archive.writestr("weights.safetensors", "weights")
-
     def run(content):
         (file := folder / "m").write_bytes(content)
         read_model_file(file)
 
-    return [packed.getvalue()], run
+    return [
+        model_file(short_manifest(), b"graph", method) for method in (0, zipfile.ZIP_DEFLATED)
+    ], run
 
 
 @target("darknet-weights")
