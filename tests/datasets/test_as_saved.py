@@ -61,6 +61,7 @@ WAYS = {
     "decimal commas": decimal_commas,
     "semicolons": edit(lambda text: text.replace(",", ";"), (".csv",)),
     "title row": edit(lambda text: text.replace("ImageID", "Line 2\n,,\nImage ID"), (".csv",)),
+    "no-break spaces": edit(lambda text: text.replace("r ä", "r\xa0ä")),
     "upper-case extensions": rename(lambda file: file.with_suffix(file.suffix.upper())),
     "names from macOS": rename(lambda f: f.with_name(unicodedata.normalize("NFD", f.name))),
     "litter": litter,

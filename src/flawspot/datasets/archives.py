@@ -1,6 +1,7 @@
 """Zip files, unpacked into the system's temporary folder until the process ends."""
 
 import atexit
+import io
 import re
 import shutil
 import stat
@@ -13,10 +14,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from filelock import FileLock
 
-from flawspot.datasets.documents import MIB, MOST_DEPTH, naming
+from flawspot.datasets.documents import MIB, MOST_DEPTH, limit_items, naming
 
-MOST_MEMBERS = 1_000_000
-MOST_RATIO, ANY_RATIO_UP_TO = 100, 512 * MIB
+_MOST_MEMBERS, _MOST_DIRECTORY = 1_000_000, 256 * MIB
+_MOST_RATIO, _ANY_RATIO_UP_TO = 100, 512 * MIB
 _PREFIX = "flawspot-unpacked-"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # a member's flags
 
@@ -47,12 +48,21 @@ def unpack(archive: Path, folder: Path) -> None:
     with naming(archive):
         try:
             folder.mkdir(exist_ok=True)
-            with ZipFile(archive) as members:
+            with _Guarded(io.FileIO(archive)) as file, ZipFile(file) as members:
                 _extract(members, archive.stat().st_size, folder)
         except (BadZipFile, EOFError, NotImplementedError, UnicodeError, zlib.error) as error:
             raise ValueError(f"is damaged, or not a zip file ({error})") from error
         except OSError as error:
             raise ValueError(f"cannot be unpacked ({error.strerror})") from error
+
+
+class _Guarded(io.BufferedReader):
+    """`zipfile` takes an archive's directory in one read, and then builds every entry of it."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        limit_items(size or 0, "bytes of file names", _MOST_DIRECTORY)
+        limit_items((content := super().read(size)).count(b"PK\1\2"), "files", _MOST_MEMBERS)
+        return content
 
 
 def _remove_abandoned() -> None:
@@ -65,14 +75,12 @@ def _remove_abandoned() -> None:
 
 
 def _extract(archive: ZipFile, size: int, folder: Path) -> None:
-    if len(archive.infolist()) > MOST_MEMBERS:
-        raise ValueError(f"holds more than the limit of {MOST_MEMBERS:,} files")
     files = [(member, parts) for member in archive.infolist() if (parts := _place(member))]
     # `zipfile` gives no more of a member than its stated size.
     total = sum(member.file_size for member, _ in files)
-    if total > max(MOST_RATIO * size, ANY_RATIO_UP_TO):
+    if total > max(_MOST_RATIO * size, _ANY_RATIO_UP_TO):
         raise ValueError(
-            f"would expand to {total // MIB:,} MiB, past the limit of {MOST_RATIO} times its size; "
+            f"would expand to {total // MIB:,} MiB, past the limit of {_MOST_RATIO} times its size; "
             "if you trust it, unpack it yourself"
         )
     if total > shutil.disk_usage(folder).free:

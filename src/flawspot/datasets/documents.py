@@ -18,9 +18,10 @@ from flawspot.errors import DataError
 MIB = 1 << 20
 MOST_JSON, MOST_XML, MOST_CSV = 512 * MIB, 256 * MIB, 256 * MIB
 MOST_LIST, MOST_TEXT, MOST_YAML = 64 * MIB, 8 * MIB, MIB // 4
-MOST_ITEMS = 10_000_000  # an item of three bytes takes a hundred in memory
+_MOST_ITEMS = 10_000_000  # an item of three bytes takes a hundred in memory
+_MOST_VALUES = 100_000_000
 MOST_DEPTH = 100
-MOST_ALIASES = 32
+_MOST_ALIASES = 32
 _MOST_TAG = 16 * MIB  # Expat before 2.6 scans an unfinished tag again for each MiB that follows
 _NOT_UTF8 = "is not UTF-8 text; save it again as UTF-8"
 
@@ -48,15 +49,15 @@ def read_bytes(file: Path, most: int) -> bytes:
 
 def read_text(file: Path, most: int) -> str:
     try:
-        return read_bytes(file, most).decode("utf-8-sig")
+        text = read_bytes(file, most).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(_NOT_UTF8) from error
+    limit_items(max(text.count("\n"), text.count("\r")), "lines")
+    return text
 
 
 def read_lines(file: Path, most: int) -> list[str]:
-    text = read_text(file, most)
-    limit_items(max(text.count("\n"), text.count("\r")), "lines")
-    return text.splitlines()
+    return read_text(file, most).splitlines()
 
 
 def read_start(file: Path) -> str:
@@ -70,14 +71,15 @@ def read_start(file: Path) -> str:
         return ""
 
 
-def limit_items(items: int, noun: str) -> None:
-    if items > MOST_ITEMS:
-        raise ValueError(f"holds more than the limit of {MOST_ITEMS:,} {noun}")
+def limit_items(items: int, noun: str, most: int = _MOST_ITEMS) -> None:
+    if items > most:
+        raise ValueError(f"holds more than the limit of {most:,} {noun}")
 
 
 def read_json(file: Path, **options: Any) -> Any:
     content = read_bytes(file, MOST_JSON)
     limit_items(content.count(b"[") + content.count(b"{"), "lists and objects")
+    limit_items(content.count(b","), "values", _MOST_VALUES)
     try:
         return json.loads(content, **options)
     except UnicodeDecodeError as error:
@@ -144,8 +146,8 @@ def read_yaml(file: Path) -> Any:
             depth += isinstance(event, yaml.CollectionStartEvent)
             depth -= isinstance(event, yaml.CollectionEndEvent)
             _limit_depth(depth)
-            if (aliases := aliases + isinstance(event, yaml.AliasEvent)) > MOST_ALIASES:
-                raise ValueError(f"has more than the limit of {MOST_ALIASES} YAML aliases")
+            if (aliases := aliases + isinstance(event, yaml.AliasEvent)) > _MOST_ALIASES:
+                raise ValueError(f"has more than the limit of {_MOST_ALIASES} YAML aliases")
         return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise ValueError(f"not valid YAML: {' '.join(str(error).split())}") from error

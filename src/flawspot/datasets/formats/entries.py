@@ -1,5 +1,6 @@
 """What every reader gives back, and the values that they all read."""
 
+import math
 import re
 import reprlib
 import unicodedata
@@ -89,7 +90,7 @@ def items(parent: Any, key: str) -> list[Any]:
 def class_name(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise ValueError("a label has no class name")
-    name = unicodedata.normalize("NFC", str(value).strip())
+    name = unicodedata.normalize("NFC", str(value).strip()).replace("\N{NO-BREAK SPACE}", " ")
     if len(name) > _LONGEST_NAME:
         raise ValueError(f"a class name is longer than the limit of {_LONGEST_NAME} characters")
     if _SURROGATE.search(name):
@@ -108,7 +109,8 @@ def number(value: Any) -> float:
 
 def fraction(value: Any) -> float:
     if not abs(result := _decimal(value)) <= _MOST_FRACTION:
-        raise ValueError(f"coordinates must be fractions from 0 to 1, not pixels: {result:g}")
+        hint = "; it may be in pixels" if math.isfinite(result) else ""
+        raise ValueError(f"coordinates must be fractions from 0 to 1, and one is {result:g}{hint}")
     return result
 
 

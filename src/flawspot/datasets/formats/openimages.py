@@ -1,12 +1,11 @@
 """Open Images: a CSV file with a row for each box, in fractions of the picture."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from flawspot.datasets.documents import MOST_CSV, MOST_TEXT, limit_items, naming, read_text
+from flawspot.datasets.documents import MIB, MOST_CSV, MOST_TEXT, naming, read_text
 from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name, fraction
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -30,10 +29,16 @@ def _header(row: Iterable[str]) -> list[str]:
     return [re.sub(r"[\W_]", "", cell).lower() for cell in row]
 
 
+def _lines(text: str) -> Iterator[str]:
+    for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n|$)", text):
+        if line.end() - line.start() > MIB:
+            raise ValueError("a line is longer than the limit of 1 MiB")
+        yield line[0]
+
+
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Those that are not blank, each with its line's number."""
-    limit_items(max(text.count("\n"), text.count("\r")), "lines")
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    rows = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in rows:
             if any(cells := [cell.strip() for cell in row]):
@@ -80,6 +85,9 @@ def name_classes(reading: Reading, files: Iterable[Path]) -> None:
                 text = read_text(file, MOST_TEXT)
                 delimiter = max(_DELIMITERS, key=text.partition("\n")[0].count)
                 rows = [row for _, row in _rows(text, delimiter) if len(row) > 1 and all(row[:2])]
-                names |= {class_name(row[0]): class_name(row[1]) for row in rows}
+                key = int(bool(rows) and _header(rows[0])[1] == "labelname")  # a header is optional
+                names |= {class_name(row[key]).casefold(): class_name(row[1 - key]) for row in rows}
     for entry in reading.entries:
-        entry.labels = [Label(names.get(n, n), box, crowd) for n, box, crowd in entry.labels]
+        entry.labels = [
+            Label(names.get(name.casefold(), name), box, crowd) for name, box, crowd in entry.labels
+        ]
