@@ -97,7 +97,12 @@ def test_the_command_fails_if_it_had_to_leave_something_out(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("out", "cause"),
-    [("data", "already holds"), ("data/new", "inside"), ("data/a.png/x", "inside")],
+    [
+        ("data", "already holds"),
+        ("data/new", "inside"),
+        ("new/..", "already holds"),
+        ("data/a.png/x", "inside"),
+    ],
 )
 def test_it_never_writes_into_its_input(out, cause, tmp_path):
     data = write(coco, tmp_path / "data", {"a": DENT})

@@ -251,6 +251,12 @@ def test_an_image_is_no_good_part_while_labels_of_nearly_its_name_lack_one(label
     assert [problem.kind for problem in dataset.problems] == ["no-image", "ambiguous"]
 
 
+def test_an_image_whose_label_file_would_be_the_class_list_is_no_good_part(tmp_path):
+    dataset = load_dataset(write(yolo, tmp_path, {"a": DENT}, unlabelled=["classes"]))
+    assert list(by_name(dataset)) == ["a"]
+    assert "classes.txt" in dataset.problems[0].message
+
+
 def test_a_second_image_with_a_labelled_ones_stem_is_no_good_part(tmp_path):
     shape = {"label": "dent", "points": [[1, 1], [9, 9]]}
     write_text(tmp_path / "a.json", {"imagePath": "a.png", "shapes": [shape]})

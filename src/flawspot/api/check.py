@@ -9,8 +9,7 @@ from flawspot.api.data import read_data
 from flawspot.datasets.checks import divided_parts
 from flawspot.datasets.dataset import Format, Problem, Unlabelled, count_labels
 from flawspot.datasets.names import part_pattern
-from flawspot.errors import FlawspotError
-from flawspot.files import PathLike, check_output
+from flawspot.files import PathLike, check_report
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,7 @@ def check(
     """
     pattern = part_pattern(part)
     if report:
-        check_output(Path(report), [Path(data)])
-        # The data's own files are not known yet, but none of them is a page.
-        if Path(report).exists() and Path(report).suffix.lower() not in (".html", ".htm"):
-            raise FlawspotError(f"{report}: exists and is not a page; choose another name")
+        check_report(Path(report), [Path(data)])
     dataset = read_data(data, images, format, unlabelled, thorough=True)
     if pattern:
         dataset = replace(dataset, problems=(*dataset.problems, *divided_parts(dataset, pattern)))

@@ -2,8 +2,8 @@
 
 import logging
 import os
-import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -58,18 +58,18 @@ def convert(
 def _check_folder(out: PathLike, inputs: list[Path]) -> None:
     if not os.fspath(out):  # an unset shell variable must not mean the current folder
         raise FlawspotError("the name of the folder to write is empty")
-    if (out := Path(out)).exists() and (not out.is_dir() or any(out.iterdir())):
+    if (folder := Path(out).resolve()).is_file() or any(folder.glob("[!.]*")):
         raise FlawspotError(f"{out}: already holds something; give --out a new or empty folder")
     for path in inputs:
-        if out.resolve().is_relative_to(path.resolve()):
+        if folder.is_relative_to(path.resolve()):
             raise FlawspotError(f"{out}: is inside {path}, which would then hold every image twice")
-    check_output(out / "labels")
+    check_output(folder / "labels")
 
 
 def _write_folder(out: Path, files: Files) -> None:
-    """It is filled under a hidden name: half a folder would pass for a whole one."""
-    whole = out.resolve()
-    draft = whole.with_name(f".{secrets.token_hex(6)}.part")
+    """All is written to a hidden folder first: half the data would pass for the whole."""
+    draft, is_new = out / ".flawspot-draft", not out.exists()
+    shutil.rmtree(draft, ignore_errors=True)  # a killed run's
     try:
         for name, content in files:
             (path := draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -77,10 +77,12 @@ def _write_folder(out: Path, files: Files) -> None:
                 shutil.copyfile(content, path)
             else:
                 path.write_bytes(content)
-        if whole.exists():
-            whole.rmdir()
-        draft.rename(whole)
+        for path in sorted(draft.iterdir()):
+            path.rename(out / path.name)
     except OSError as error:
         raise FlawspotError(f"{out}: cannot be written ({error.strerror})") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):  # it has been filled
+                out.rmdir()

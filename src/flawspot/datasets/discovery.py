@@ -15,7 +15,6 @@ from flawspot.datasets.formats.descriptions import (
     describe,
     describe_voc,
     is_class_list,
-    is_image_list,
     is_main_file,
 )
 from flawspot.datasets.formats.entries import Entry, Reading, well_formed
@@ -119,8 +118,9 @@ def _search(source: Path, main: Path | None, inside: Path | None) -> tuple[list[
         folder = folder.resolve().parent if in_own_folder else folder
         return [folder], list(walk(folder))
     files = list(walk(folder))
-    if main or any(is_main_file(file) or _is_list_in(file, folder) for file in files):
-        named = describe(files, main, inside).folders({file.name for file in files}, inside)
+    top = [file for file in files if len(file.parts) == len(folder.parts) + 1]
+    if main or any(is_main_file(file) or file.name.lower() == "train.txt" for file in top):
+        named = describe(top, main, inside).folders({file.name for file in files}, inside)
         # Images may lie anywhere, and their labels then lie in `labels` where they lie in `images`.
         own = folder.resolve()
         elsewhere = {
@@ -132,10 +132,6 @@ def _search(source: Path, main: Path | None, inside: Path | None) -> tuple[list[
             roots = [own, *elsewhere]
             return roots, list(dict.fromkeys(file for root in roots for file in walk(root)))
     return [folder], files
-
-
-def _is_list_in(file: Path, folder: Path) -> bool:
-    return file.name.lower() == "train.txt" and file.parent == folder and is_image_list(file)
 
 
 class _LabelFiles:
@@ -151,6 +147,8 @@ class _LabelFiles:
         for file in files:
             if (suffix := file.suffix.lower()) in _PARSERS:
                 self._add_document(file, suffix)
+            elif is_class_list(file) and self._has_image(file):  # labelImg writes over its labels
+                self._broken.append((Entry(file, fault="is named like an image's labels"), None))
             elif suffix == ".txt" and not is_class_list(file):
                 self._add_text(file)
 

@@ -26,11 +26,12 @@ from flawspot.datasets.index import ImageIndex
 from flawspot.datasets.lookalikes import sketch
 from flawspot.datasets.pairing import pair
 from flawspot.datasets.placing import SIDEWAYS, fits_only_upright, place, states_sideways
+from flawspot.decoding.formats import FORMATS
 from flawspot.errors import DataError, ImageError
 from flawspot.images import fingerprint, read_image
 
 _DECODERS = 4  # each holds one decoded image
-_ONE_AT_A_TIME = 30_000_000  # pixels
+_ONE_AT_A_TIME = 30_000_000  # pixels, or bytes
 _NO_BOXES, _NO_FLAGS = np.zeros((0, 4)), np.zeros(0, bool)
 
 
@@ -107,13 +108,15 @@ def _unlabelled(image: Path) -> Sample:
 
 
 def _is_huge(image: Path) -> bool:
-    with suppress(Exception), Image.open(image) as header:  # decoding it will say what is wrong
-        return header.width * header.height > _ONE_AT_A_TIME
+    with suppress(Exception):  # decoding it will say what is wrong
+        if image.stat().st_size < _ONE_AT_A_TIME:
+            with Image.open(image, formats=FORMATS) as header:
+                return header.width * header.height > _ONE_AT_A_TIME
     return True
 
 
 def _orientation(image: Path) -> int:
-    with Image.open(image) as header:
+    with Image.open(image, formats=FORMATS) as header:
         value = header.getexif().get(ExifTags.Base.Orientation)
     return next((orientation for orientation in SIDEWAYS if orientation == value), 1)
 

@@ -94,7 +94,7 @@ def describe(files: Sequence[Path], main: Path | None, inside: Path | None) -> D
             _image_list(file, split)
             for file in files
             if file.suffix.lower() == ".txt" and (split := split_in_name(file.stem))
-            if is_image_list(file)
+            if _is_image_list(file)
         ]
     return description
 
@@ -111,7 +111,7 @@ def describe_voc(files: Sequence[Path]) -> Description:
     )
 
 
-def is_image_list(file: Path) -> bool:
+def _is_image_list(file: Path) -> bool:
     first = (read_start(file).splitlines() or [""])[0]
     return has_image_name(Path(first.strip().strip('"')))
 
