@@ -195,6 +195,22 @@ def test_cocos_own_layout_and_a_cut_split_file(tmp_path):
         load_dataset(tmp_path)
 
 
+def test_an_image_that_two_splits_list_is_in_one_and_is_named(tmp_path):
+    write_image(tmp_path / "b.png", 9)
+    write(lambda *arguments: coco(*arguments, "train.json"), tmp_path, {"a": DENT})
+    coco(tmp_path, {"a": DENT, "b": DENT}, "val.json")
+    dataset = load_dataset(tmp_path)
+    assert [sample.split for sample in dataset.samples] == ["train", "val"]
+    assert "listed across splits" in dataset.problems[0].message
+
+
+def test_a_folder_named_for_both_test_and_validation_validates(tmp_path):
+    write(yolo, tmp_path / "x", {"a": DENT})
+    write(yolo, tmp_path / "y", {"b": DENT})
+    write_text(tmp_path / "data.yaml", "names: [dent]\ntest: y\ntrain: x\nval: y")
+    assert [sample.split for sample in load_dataset(tmp_path).samples] == ["train", "val"]
+
+
 def test_voc_image_sets_are_splits(tmp_path):
     write(voc, tmp_path, {"a": DENT, "b": DENT})
     for split, text in {"train": "a\n", "val": "b.png\n", "trainval": "a\nb\n"}.items():

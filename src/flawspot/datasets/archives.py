@@ -80,8 +80,8 @@ def _extract(archive: ZipFile, size: int, folder: Path) -> None:
     total = sum(member.file_size for member, _ in files)
     if total > max(_MOST_RATIO * size, _ANY_RATIO_UP_TO):
         raise ValueError(
-            f"would expand to {total // MIB:,} MiB, past the limit of {_MOST_RATIO} times its size; "
-            "if you trust it, unpack it yourself"
+            f"would expand to {total // MIB:,} MiB, past the limit of {_MOST_RATIO} times its "
+            "size; if you trust it, unpack it yourself"
         )
     if total > shutil.disk_usage(folder).free:
         raise ValueError(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path, PurePath, PureWindowsPath
 
-from flawspot.datasets.dataset import Problem, Split, split_in_name, split_named
+from flawspot.datasets.dataset import SPLITS, Problem, Split, split_in_name, split_named
 from flawspot.datasets.discovery import Discovery
 from flawspot.datasets.formats.entries import Entry
 from flawspot.datasets.names import as_uploaded, before_upload, folded
@@ -35,7 +35,7 @@ class ImageIndex:
     def images_for(self, entry: Entry) -> list[Path]:
         """The best candidates: one, unless the image is missing or the choice is ambiguous."""
         written = PureWindowsPath(entry.image_name)  # it takes both kinds of slash
-        split = self._split_of_entry(entry)
+        split = self.split_of_entry(entry)
         for namesakes in self._namesakes(entry, written):
             if len(namesakes) > _FEW_NAMESAKES:
                 folder = [*entry.file.parent.parts, *written.parent.parts * entry.listed]
@@ -53,7 +53,7 @@ class ImageIndex:
         return (
             self._listed_split.get(image)
             or self._declared_split(image.parent)
-            or (self._split_of_entry(entry) if entry else None)
+            or (self.split_of_entry(entry) if entry else None)
             or self._folder_split(image.parent)
         )
 
@@ -115,7 +115,9 @@ class ImageIndex:
         return same_split, nearness, image.stem == entry.file.stem, same_tail
 
     def _read_lists(self) -> Iterator[Problem]:
-        lists = sorted(self._found.description.image_lists, key=lambda each: each.split != "train")
+        lists = sorted(
+            self._found.description.image_lists, key=lambda each: SPLITS.index(each.split)
+        )
         for file, split, names in lists:
             missing, twice = [], []
             for name in names:
@@ -128,7 +130,7 @@ class ImageIndex:
                     message = f"lists {count(len(found), 'image')} {fault}: {some(found)}"
                     yield Problem(file, message, "split")
 
-    def _split_of_entry(self, entry: Entry) -> Split | None:
+    def split_of_entry(self, entry: Entry) -> Split | None:
         split = entry.split or self._folder_split(entry.file.parent)
         return split or (split_in_name(entry.file.stem) if entry.listed else None)
 

@@ -32,12 +32,16 @@ def pair(found: Discovery, index: ImageIndex, unlabelled: Unlabelled | None) -> 
         else:
             problems.append(_unpaired(entry, images))
             strays += [] if images else [entry]
+    side = index.split_of_entry
     for image, (first, *others) in claims.items():
         if other := next((e for e in others if sorted(e.labels) != sorted(first.labels)), None):
             where = f"{first.file} and {other.file}" if first.file != other.file else first.file
             message = f"has two different sets of labels in {where}, so it is left out"
             problems.append(Problem(image, message, "ambiguous", True, (image,)))
-    unusable = {image for problem in problems for image in problem.images}
+        elif other := next((e for e in others if side(e) != side(first)), None):
+            message = f"is listed across splits, in {first.file} and {other.file}; the first counts"
+            problems.append(Problem(image, message, "split", images=(image,)))
+    unusable = {image for problem in problems if problem.left_out for image in problem.images}
     entries = {image: claim[0] for image, claim in claims.items() if image not in unusable}
 
     bare = [image for image in found.images if image not in claims and image not in unusable]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from flawspot.datasets.dataset import Problem, Split, split_in_name, split_named
+from flawspot.datasets.dataset import SPLITS, Problem, Split, split_in_name, split_named
 from flawspot.datasets.documents import (
     MOST_LIST,
     MOST_TEXT,
@@ -164,7 +164,7 @@ def _add_settings(
         description.class_lists.append(ClassList(file, dict(_numbered(names)), False))
     description.keypoints |= "kpt_shape" in settings
 
-    for split, written in sorted(_splits(settings), key=lambda pair: pair[0] != "train"):
+    for split, written in sorted(_splits(settings), key=lambda pair: SPLITS.index(pair[0])):
         if not (path := _locate(written, bases, inside)):
             message = f"its {split} split, {written}, was not found"
             description.problems.append(Problem(file, message, "split"))
