@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from helpers import noise
+from paho.mqtt.client import Client
 from station.links.standins import free_port, program, until
 
 from flawspot.station.contract import Part
@@ -69,6 +70,22 @@ def test_a_message_that_the_broker_refuses_is_not_taken_as_sent(start, line, bro
     until(lambda: "the broker refused: Not authorized" in link.state().message)
     start("")
     assert line.bookmark("mqtt") == 0
+
+
+def test_no_more_is_left_unconfirmed_than_the_broker_allows(start, line, broker, monkeypatch):
+    """Mosquitto states its limit and is lenient. MQTT 5 lets a broker hang up instead."""
+    unconfirmed, publish = [], Client.publish
+
+    def counting(client, *arguments, **options):
+        unconfirmed.append(len(client._out_messages) + 1)
+        return publish(client, *arguments, **options)
+
+    monkeypatch.setattr(Client, "publish", counting)
+    broker.start("allow_anonymous true\nmax_inflight_messages 3")
+    judge(line, 10)
+    start(f"[mqtt]\nport = {broker.port}")
+    until(lambda: line.bookmark("mqtt") == 10)
+    assert max(unconfirmed) == 3
 
 
 def test_a_record_is_held_back_until_it_cannot_be_overruled(line, broker, tmp_path):

@@ -36,6 +36,7 @@ class _Connection:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._answers = 0
+        self._window = _BATCH  # messages that the broker takes before it has confirmed one
         self._refusal: ReasonCode | None = None
         client.on_connect = client.on_publish = self._on_answer
 
@@ -47,9 +48,10 @@ class _Connection:
 
     def publish(self, topic: str, payloads: list[str], retain: bool = False) -> None:
         """Returns once the broker has confirmed them all."""
-        for payload in payloads:
-            self._client.publish(topic, payload, qos=1, retain=retain)
-        self._await(len(payloads))
+        for first in range(0, len(payloads), self._window):
+            for payload in (some := payloads[first : first + self._window]):
+                self._client.publish(topic, payload, qos=1, retain=retain)
+            self._await(len(some))
 
     def idle(self) -> None:
         failed = self._client.loop(_POLL_SECONDS)
@@ -67,8 +69,9 @@ class _Connection:
                 self.idle()
         self._answers = 0
 
-    def _on_answer(self, _: Client, __: Any, ___: Any, reason: ReasonCode, ____: Any) -> None:
+    def _on_answer(self, _: Client, __: Any, ___: Any, reason: ReasonCode, terms: Any) -> None:
         self._answers += 1
+        self._window = getattr(terms, "ReceiveMaximum", self._window)  # paho does not heed it
         if reason.is_failure:
             self._refusal = reason
 
