@@ -139,6 +139,14 @@ def test_the_simulator_runs_parts_and_carries_on_from_an_interrupted_run(serve, 
     assert refused.to_json()["error"] == "code 6, bad recipe"
 
 
+def test_the_simulator_leaves_nothing_for_the_real_plcs_parts(serve, line, port):
+    serve()
+    list(simulate_plc(port=port, parts=1, recipe=1, master=True, serial="SIM", timeout=PATIENCE))
+    Mbpoll(port).write(0, 1, 0, 41)
+    part = until(lambda: line.records[1:])[0].part
+    assert (part.serial, part.recipe, part.master) == ("41", None, False)
+
+
 def test_the_simulator_says_why_it_cannot_run(serve, line, port):
     with pytest.raises(FlawspotError, match="no station answers"):
         next(simulate_plc(port=port))

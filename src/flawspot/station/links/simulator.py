@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import count, islice
 from typing import Any
@@ -12,6 +13,7 @@ from pymodbus.exceptions import ModbusException
 
 from flawspot.errors import FlawspotError
 from flawspot.station.links.registers import (
+    COMMANDS_END,
     FAULT_KINDS,
     SERIAL_LENGTH,
     STATUS_END,
@@ -90,7 +92,7 @@ def simulate_plc(
             f"{plc.station}: no station answers; it needs a [plc] table that allows this address"
         ) from error
     finally:
-        plc.client.close()
+        plc.close()
 
 
 class _Plc:
@@ -108,6 +110,13 @@ class _Plc:
     def write(self, address: int, values: list[int]) -> None:
         if (answer := self.client.write_registers(address, values)).isError():
             raise ModbusException(str(answer))
+
+    def close(self) -> None:
+        """A PLC that leaves recipe, master or serial number unwritten must not inherit them."""
+        if self.client.connected:
+            with suppress(ModbusException, OSError):
+                self.write(Command.RECIPE, [0] * (COMMANDS_END - Command.RECIPE))
+        self.client.close()
 
     def cycle(self, number: int, recipe: int, master: bool, serial: str) -> Cycle:
         self._await("is not ready; its page says why", lambda status: status[Status.READY])
