@@ -65,7 +65,7 @@ def launch():
 def test_parts_go_from_camera_to_plc_page_and_broker_through_every_outage(
     layout_path, parts, broker, open_page, launch, tmp_path
 ):
-    good, _, incomplete = parts
+    good, another, incomplete = parts
     http, modbus = free_port(), free_port()
     url, plc = f"http://127.0.0.1:{http}/", Mbpoll(modbus)
     (tmp_path / "camera").mkdir()
@@ -116,7 +116,7 @@ def test_parts_go_from_camera_to_plc_page_and_broker_through_every_outage(
 
     broker.stop()
     shows("#links", "mqtt down")
-    assert run(3, good)[OK]
+    assert run(3, another)[OK]
     assert get(url + "health")["ok"]
 
     station.kill()

@@ -4,21 +4,26 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable
+from collections import deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from flawspot.errors import FlawspotError
-from flawspot.station.contract import Line, Outcome, Part
+from flawspot.station.contract import Line, LinkState, Outcome, Part
 from flawspot.station.links.arrivals import Arrival, Arrivals
 from flawspot.station.links.background import BackgroundLink
 from flawspot.station.links.settings import FolderSettings
-from flawspot.station.links.source import Trigger, failing
+from flawspot.station.links.source import Trigger
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.02
 _REST = 4  # times as long as a look took, so that a full folder leaves time for judging
+_REMEMBERED = 256  # a trigger refuses a picture that equals one of so many earlier ones
+_HUNG_SECONDS = 60
+
+Content = bytes | FlawspotError
 
 
 class Folder(BackgroundLink):
@@ -31,16 +36,32 @@ class Folder(BackgroundLink):
         self._arrivals = Arrivals(name, self._path, settings, line.has_judged)
         self._turn = threading.Lock()
         self._turnstile = threading.Lock()  # lets a trigger in ahead of a backlog
+        self._armed_at = 0  # the last look before the latest trigger
         self._overdue_until = 0.0  # a picture that a trigger waited for in vain may still come
+        self._seen = deque[int](maxlen=_REMEMBERED)  # hashes
         self._unrecorded = False
+        self._alive_at = 0.0
+
+    def state(self) -> LinkState:
+        # Decided here, since a network share can make the watching thread hang.
+        if self._state.ok and time.monotonic() > self._alive_at + _HUNG_SECONDS:
+            return LinkState(False, f"{self._path} does not answer")
+        return self._state
 
     def judge(self, trigger: Trigger) -> Outcome:
         with self._turnstile, self._turn:
             try:
-                arrival, capture = self._await_picture(trigger)
+                arrival, content = self._await_picture(trigger)
             except FlawspotError as error:
+                if time.monotonic() < self._overdue_until:  # ready must not rise even briefly
+                    self._show_state()
                 return self._line.judge(trigger.refused(str(error)))
-            return self._judge(arrival, trigger.part(capture))
+            if self._is_repeat(content):
+                content = FlawspotError(
+                    f"{arrival.shown}: is the very same picture as an earlier part's; "
+                    "to judge one picture again and again, set same_scene = true"
+                )
+            return self._judge(arrival, content, trigger.part(partial(_capture, content)))
 
     def _work(self) -> None:
         while not self._stopping.is_set():
@@ -58,67 +79,74 @@ class Folder(BackgroundLink):
             self._stopping.wait(rest)
 
     def _judge_unasked(self, arrival: Arrival) -> None:
-        if capture := self._read(arrival):
-            part = Part(
-                capture, self.name, recipe=self._settings.recipe, serial=self._serial(arrival)
-            )
-            if self._judge(arrival, part).id is None:
+        if (content := self._read(arrival)) is not None:
+            recipe, serial = self._settings.recipe, self._serial(arrival)
+            part = Part(partial(_capture, content), self.name, recipe=recipe, serial=serial)
+            if self._judge(arrival, content, part).id is None:
                 raise FlawspotError(self._state.message)  # the rest wait, so that the order holds
 
-    def _await_picture(self, trigger: Trigger) -> tuple[Arrival, Callable[[], bytes]]:
+    def _await_picture(self, trigger: Trigger) -> tuple[Arrival, Content]:
         self._look(thoroughly=True)
         if time.monotonic() < self._overdue_until:
             raise FlawspotError(f"{self.name}: {self._state.message}")
+        self._armed_at, by_name = self._arrivals.looks, bool(self._settings.serial)
         trigger.on_armed()
-        by_name = bool(self._settings.serial)
-        mine: list[Arrival] = []
         try:
             while time.monotonic() < trigger.deadline and not self._stopping.wait(_POLL_SECONDS):
-                mine += [
-                    new
-                    for new in self._look()
-                    if not by_name or self._serial(new) == trigger.serial
+                self._look()
+                mine = [
+                    arrival
+                    for arrival in self._arrivals.oldest_first()
+                    if arrival.came > self._armed_at
+                    and (not by_name or self._serial(arrival) == trigger.serial)
                 ]
-                mine = [a for a in mine if self._arrivals.waiting.get(a.name) is a]
-                if len(mine) > 1:
-                    raise FlawspotError(f"{self.name}: several pictures came for one trigger")
-                if mine and (read := self._read(mine[0])):
-                    return mine[0], read
+                for arrival in mine:
+                    if (content := self._read(arrival)) is not None:
+                        if len(mine) > 1:
+                            raise FlawspotError(
+                                f"{self.name}: several pictures came for one trigger"
+                            )
+                        return arrival, content
             raise FlawspotError(f"{self.name}: no whole picture came before the deadline")
         finally:
-            if not mine and not by_name:
+            if not by_name:  # until `_judge` has had a picture that can be this trigger's
                 self._overdue_until = time.monotonic() + self._settings.timeout
-                self._show_state()
 
-    def _look(self, thoroughly: bool = False) -> list[Arrival]:
-        if new := self._arrivals.look(thoroughly):
-            self._overdue_until = 0
+    def _look(self, thoroughly: bool = False) -> None:
+        self._arrivals.look(thoroughly)
         self._show_state()
-        return new
 
     def _show_state(self) -> None:
-        if time.monotonic() < self._overdue_until:
+        self._alive_at = time.monotonic()
+        if self._alive_at < self._overdue_until:
             self._report(False, "an earlier part's picture is overdue")
         elif self._unrecorded and self._arrivals.waiting:
             self._report(False, "pictures are waiting, since the station cannot record them")
         else:
             self._report(True, f"watching {self._path}")
 
-    def _read(self, arrival: Arrival) -> Callable[[], bytes] | None:
+    def _read(self, arrival: Arrival) -> Content | None:
         try:
-            content = self._arrivals.read(arrival)
+            return self._arrivals.read(arrival)
         except FlawspotError as error:
-            return failing(str(error))
-        return None if content is None else lambda: content
+            return error
+
+    def _is_repeat(self, content: Content) -> bool:
+        """A live sensor never gives the same pixels twice."""
+        compared = isinstance(content, bytes) and not self._settings.same_scene
+        return compared and hash(content) in self._seen
 
     def _serial(self, arrival: Arrival) -> str | None:
         pattern = self._settings.serial
         found = re.search(pattern, PurePosixPath(arrival.shown).name) if pattern else None
         return found[1] if found else None
 
-    def _judge(self, arrival: Arrival, part: Part) -> Outcome:
-        key = self._arrivals.key(arrival.name, arrival.stamp)
-        outcome = self._line.judge(replace(part, name=arrival.shown, once=key))
+    def _judge(self, arrival: Arrival, content: Content, part: Part) -> Outcome:
+        outcome = self._line.judge(replace(part, name=arrival.shown, once=arrival.key))
+        if isinstance(content, bytes) and not self._is_repeat(content):
+            self._seen.append(hash(content))
+            if arrival.came > self._armed_at:
+                self._overdue_until = 0
         self._unrecorded = outcome.id is None
         if self._unrecorded:
             arrival.next_read = 0
@@ -132,3 +160,9 @@ class Folder(BackgroundLink):
             except OSError as error:
                 log.warning("%s: cannot be deleted (%s)", error.filename, error.strerror)
         return outcome
+
+
+def _capture(content: Content) -> bytes:
+    if isinstance(content, FlawspotError):
+        raise content
+    return content

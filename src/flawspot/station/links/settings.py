@@ -25,6 +25,8 @@ class FolderSettings(Table):
     settle: Pause = 0.5  # a file must stay unchanged for so long
     timeout: Limit = 30  # for a file to become readable, or for an overdue one to come
     delete: bool = False  # each file, once it is recorded
+    pure_black: bool = False  # rows of zeros are part of the pictures, and not unwritten space
+    same_scene: bool = False  # a trigger may get the same picture as an earlier one
 
     @field_validator("serial")
     @classmethod

@@ -30,16 +30,13 @@ class Trigger(NamedTuple):
 
     def refused(self, cause: str) -> Part:
         """A part that is recorded as ERROR for this cause."""
-        return replace(self.part(failing(cause)), deadline=None)
+
+        def capture() -> NoReturn:
+            raise FlawspotError(cause)
+
+        return replace(self.part(capture), deadline=None)
 
 
 class Source(Link, Protocol):
     def judge(self, trigger: Trigger) -> Outcome:
         """Has a picture judged that was taken after this call began."""
-
-
-def failing(cause: str) -> Callable[[], NoReturn]:
-    def capture() -> NoReturn:
-        raise FlawspotError(cause)
-
-    return capture
