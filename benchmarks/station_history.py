@@ -21,8 +21,9 @@ from urllib.parse import urlencode
 from figures import WORK, Figure, report
 from stations import Client, read_images, station
 
-from flawspot.station.records.history import History, Search
+from flawspot.station.records.history import History
 from flawspot.station.records.record import Row
+from flawspot.station.records.search import Search
 from flawspot.station.records.store import INSERT, open_store
 
 DAY = 86400
@@ -73,6 +74,8 @@ def figures(recipe: Path, images: list[bytes], count: int, folder: Path) -> Iter
         "part of a serial number, by year and recipe": ("/records", {"serial": "0000007", **year}),
         "a verdict that never fell": ("/records", {"verdict": "ERROR", **year}),
         "a cause that never showed": ("/records", {"cause": "rust", **year}),
+        "a recipe that never ran": ("/records", {"recipe": "door"}),
+        "master parts": ("/records", {"master": True, **year}),
         "escapes": ("/records", {"review": "escape", **year}),
         "Pareto chart of a week": ("/charts/pareto", {"since": ago(7)}),
         "Pareto chart of the year": ("/charts/pareto", year),
@@ -86,7 +89,7 @@ def figures(recipe: Path, images: list[bytes], count: int, folder: Path) -> Iter
         yield Figure("thousands of records", (counts["OK"] + counts["NG"]) / 1000)
         for name, (path, values) in questions.items():
             times = []
-            for _ in range(7):
+            for _ in range(5):
                 started = time.perf_counter()
                 client.send(f"{path}?{urlencode(values)}")
                 times.append(1000 * (time.perf_counter() - started))

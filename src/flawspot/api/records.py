@@ -11,7 +11,8 @@ from flawspot.errors import FlawspotError, describe_invalid
 from flawspot.files import PathLike, check_output
 from flawspot.station.records.database import DATABASE
 from flawspot.station.records.exports import Exported, export_reviewed, write_csv
-from flawspot.station.records.history import History, Search
+from flawspot.station.records.history import History
+from flawspot.station.records.search import Search
 
 
 @dataclass(frozen=True)

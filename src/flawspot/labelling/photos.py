@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 
 from flawspot.errors import ImageError
-from flawspot.images import Pixels, read_image
+from flawspot.images import Pixels, Values, read_image
 
 # A key is the photo's name and a digest of its bytes. So labels follow a photo that is moved, and
 # never pass to another photo of the same name.
@@ -39,7 +39,7 @@ def to_bmp(pixels: Pixels) -> bytes:
     return encode(pixels, ".bmp")
 
 
-def encode(pixels: Pixels, suffix: str) -> bytes:
+def encode(pixels: Values, suffix: str) -> bytes:
     ordered = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
     return cv2.imencode(suffix, ordered)[1].tobytes()
 

@@ -13,8 +13,8 @@ from flawspot.errors import FlawspotError
 from flawspot.labelling.webapp import as_text
 from flawspot.station.contract import Link
 from flawspot.station.judging import Judge
-from flawspot.station.records.history import Period
 from flawspot.station.records.record import iso_time
+from flawspot.station.records.search import Period
 
 _LITTLE_ROOM = 2e9  # bytes
 

@@ -11,7 +11,7 @@ from typing import Any
 import simplejpeg
 
 from flawspot.errors import FlawspotError, ImageError
-from flawspot.images import Pixels, as_rgb, read_image
+from flawspot.images import Pixels, Values, as_rgb, read_image, read_values
 from flawspot.inspection.pose import Pose
 from flawspot.inspection.verdict import Inspection, Reason, Verdict
 from flawspot.labelling.photos import encode, suffix_of
@@ -46,7 +46,7 @@ class _Case:
     timings: dict[str, float] = field(default_factory=dict)
     reasons: list[Reason] = field(default_factory=list)
     live: Live | None = None
-    encoded: bytes | None = None
+    source: bytes | Values = b""
     pixels: Pixels | None = None
     found: Verdict | None = None
     pose: Pose | None = None
@@ -85,7 +85,7 @@ class _Case:
             master=self.master,
             recipe=self.live.name if self.live else None,
             version=self.live.version if self.live else None,
-            serial=as_text(self.part.serial) if self.part.serial else None,
+            serial=as_text(self.part.serial or "").replace("\0", "?") or None,  # SQL ends at NUL
             origin=self.part.origin,
             name=as_text(self.part.name),
             found=self.found,
@@ -120,9 +120,13 @@ class Judge:
     def judge_fully(self, part: Part) -> tuple[Outcome, dict[str, Any]]:
         """Also gives the record, as `GET /records/{id}` would."""
         case = _Case(part, self.masters.take_armed() or part.master)
-        self._acquire(case)
+        with case.step("no picture", "capture"):
+            case.source = part.capture()
         with case.step("no recipe"):
             case.live = self.recipes.choose(part.recipe)
+        if "no picture" not in map(cause_of, case.reasons):
+            with case.step("unreadable image", "decode"):
+                self._decode(case)
         if case.live and case.pixels is not None:
             self._inspect(case, case.live, case.pixels)
         if late := case.is_late:
@@ -146,24 +150,15 @@ class Judge:
         self._count(case, record)
         return Outcome(id, inspection, live.studs if live else ()), record
 
-    def _acquire(self, case: _Case) -> None:
-        source: bytes | Pixels | None = None
-        with case.step("no picture", "capture"):
-            source = case.part.capture()
-        if source is None:
-            if not case.reasons:
-                case.fail("no picture", f"{case.part.origin} gave no picture")
-            return
-        with case.step("unreadable image", "decode"):
-            if not isinstance(source, bytes) and self.settings.records.frames == "jpeg":
+    def _decode(self, case: _Case) -> None:
+        read = case.live.recipe.model.read if case.live else read_image
+        try:
+            if not isinstance(case.source, bytes) and self.settings.records.frames == "jpeg":
                 # What is judged is what is kept, so that a replay sees the same.
-                source = bytes(simplejpeg.encode_jpeg(as_rgb(read_image(source)), quality=95))
-            case.encoded = source if isinstance(source, bytes) else None
-            try:
-                case.pixels = read_image(source)
-            except ImageError as error:
-                cause = str(error).removeprefix("image: ")
-                raise ImageError(f"{case.part.name}: {cause}") from error
+                case.source = bytes(simplejpeg.encode_jpeg(as_rgb(read(case.source)), quality=95))
+            case.pixels = read(case.source)
+        except ImageError as error:
+            raise ImageError(f"{case.part.name}: {str(error).removeprefix('image: ')}") from error
 
     def _inspect(self, case: _Case, live: Live, pixels: Pixels) -> None:
         with case.step("internal fault", "inspect"):
@@ -195,18 +190,19 @@ class Judge:
     def _store_image(self, case: _Case) -> None:
         if not (case.reasons or self.settings.records.ok_images):
             return
-        if (pixels := case.pixels) is not None and case.encoded is None:
-            case.encoded = encode(pixels, ".png")
-        if case.encoded:
-            suffix = ".bin" if pixels is None else suffix_of(case.encoded)
-            case.image = self.store.pictures.save(case.encoded, suffix, case.arrived)
+        readable = case.pixels is not None
+        if readable and not isinstance(case.source, bytes):
+            case.source = encode(read_values(case.source), ".png")
+        if isinstance(case.source, bytes) and case.source:
+            suffix = suffix_of(case.source) if readable else ".bin"
+            case.image = self.store.pictures.save(case.source, suffix, case.arrived)
 
     @contextmanager
     def _storing(self, case: _Case) -> Iterator[None]:
         try:
             yield
         except FlawspotError as error:
-            self._room_needed = max(len(case.encoded or b""), _LEAST_PROBE)
+            self._room_needed = max(len(case.source), _LEAST_PROBE)
             self.storage_fault = as_text(f"records cannot be written: {error}")
             raise FlawspotError(self.storage_fault) from error
 

@@ -9,6 +9,7 @@ from flawspot.errors import FlawspotError
 
 DATABASE = "records.sqlite"
 SCHEMA_VERSION = 1
+BLOCK = 1024  # records
 QUARTER = 900  # seconds; every time zone's hours start on one
 
 _APPLICATION_ID = int.from_bytes(b"flaw")
@@ -50,8 +51,21 @@ CREATE TABLE records (
     reasons TEXT NOT NULL,   -- JSON
     timings TEXT NOT NULL    -- JSON
 );
--- Any search is one pass over this narrow copy, to which a new record only appends.
-CREATE INDEX searched ON records (id, time, serial, verdict, reviewed, master, recipe, causes);
+-- A search passes over whole blocks of records by their summaries, and within a block it takes
+-- one of these indexes if it can. So the record of an OK part costs no index at all.
+CREATE INDEX rejects ON records (id, time, verdict, master, recipe, causes, serial)
+WHERE verdict != 'OK';
+CREATE INDEX reviewed ON records (id) WHERE reviewed IS NOT NULL;
+CREATE INDEX masters ON records (id) WHERE master;
+CREATE TABLE blocks (first INTEGER PRIMARY KEY, earliest REAL, latest REAL, recipes, serials);
+INSERT INTO blocks (first) VALUES (0);  -- the newest has no summary yet
+CREATE TRIGGER summarise AFTER INSERT ON records WHEN new.id % {BLOCK} = 0 BEGIN
+    INSERT OR REPLACE INTO blocks
+    SELECT new.id - {BLOCK}, min(time), max(time), json_group_array(DISTINCT recipe),
+        ifnull(group_concat(serial, char(10)), '')
+    FROM records WHERE id BETWEEN new.id - {BLOCK} AND new.id - 1;
+    INSERT INTO blocks (first) VALUES (new.id);
+END;
 
 CREATE TABLE versions (
     id INTEGER PRIMARY KEY,

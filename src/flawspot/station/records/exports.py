@@ -15,10 +15,11 @@ from flawspot.labelling.labels import Labels
 from flawspot.labelling.photos import decode, key_of
 from flawspot.labelling.store import open_store
 from flawspot.station.records.database import described
-from flawspot.station.records.history import History, Search
+from flawspot.station.records.history import History
 from flawspot.station.records.pictures import load_picture
 from flawspot.station.records.record import record_json
 from flawspot.station.records.reviews import reviews_of
+from flawspot.station.records.search import Search
 
 _HEADING = (
     "id,time,serial,verdict,causes,reasons,recipe,recipe_digest,model_sha256,origin,master,"
@@ -76,11 +77,12 @@ def write_csv(history: History, search: Search, path: Path) -> None:
 def export_reviewed(history: History, search: Search, out: Path) -> Exported:
     """`out` is new, or a folder of `flawspot label`, in which no label is replaced."""
     result = Exported()
-    where, values = search.where()
+    reviewed = search.model_copy(update={"review": search.review or "done"})
+    ids, values = reviewed.select("id", "ASC", -1)
     rows = history.query(
         f"""SELECT id, image_file, image_crc, boxes FROM records
         JOIN (SELECT record, boxes, max(id) AS latest FROM reviews GROUP BY record) ON record = id
-        WHERE {where} ORDER BY latest DESC""",
+        WHERE id IN ({ids}) ORDER BY latest DESC""",
         values,
     )
     with open_store(out) as data:

@@ -4,76 +4,23 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Any
 
 from flawspot.errors import FlawspotError
 from flawspot.inspection.rules import Rules
-from flawspot.inspection.verdict import Verdict
 from flawspot.station.records.database import QUARTER, reading
 from flawspot.station.records.record import SELECT_RECORDS, iso_time, record_json
+from flawspot.station.records.search import LAST_ID, Period, Search
 from flawspot.station.records.store import once_digest
 
-LAST_ID = 2**63 - 1
 MAP_COLUMNS, MAP_ROWS = 48, 36
 _MAP_PARTS = 2000
 _BATCH = 1000
-_REVIEW_STATES = {
-    "open": "reviewed IS NULL",
-    "done": "reviewed IS NOT NULL",
-    "overruled": "reviewed != verdict",
-    "escape": "reviewed = 'NG' AND verdict = 'OK'",
-}
-
-Moment = Annotated[datetime, Field(description="ISO 8601; without a zone, the station's own")]
 
 
 class NoSuchRecord(FlawspotError):
     pass
-
-
-class Period(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    since: Moment | None = None
-    until: Moment | None = None
-    recipe: str | None = None
-
-    @property
-    def times(self) -> tuple[float, float]:
-        return _unix(self.since, 0), _unix(self.until, 1e12)
-
-
-class Search(Period):
-    serial: str | None = Field(default=None, max_length=1000, description="any part of it")
-    verdict: Verdict | None = None
-    cause: str | None = Field(default=None, description="as the Pareto chart names it")
-    review: Literal["open", "done", "overruled", "escape"] | None = None
-    master: bool | None = None
-
-    def where(self) -> tuple[str, dict[str, Any]]:
-        values = self.model_dump() | dict(zip(("since", "until"), self.times, strict=True))
-        values["cause"] = json.dumps(self.cause)
-        escaped = (self.serial or "").translate({ord(c): f"\\{c}" for c in "\\%_"})
-        values["serial"] = f"%{escaped}%"
-        tests = {  # the cheapest first
-            "review": _REVIEW_STATES.get(self.review or ""),
-            "since": "time >= :since",
-            "until": "time < :until",
-            "master": "master = :master",
-            "verdict": "verdict = :verdict",
-            "recipe": "recipe = :recipe",
-            "cause": "instr(causes, :cause)",
-            "serial": "serial LIKE :serial ESCAPE '\\'",
-        }
-        used = [
-            test for key, test in tests.items() if test and getattr(self, key) not in (None, "")
-        ]
-        return " AND ".join(used) or "1", values
 
 
 class History:
@@ -93,29 +40,25 @@ class History:
         raise NoSuchRecord(f"there is no record {id}")
 
     def records_after(self, id: int, most: int) -> list[dict[str, Any]]:
-        return [record_json(row) for row in self._matching(Search(), "id > :edge", id, "ASC", most)]
+        sql = f"{SELECT_RECORDS} WHERE records.id > ? ORDER BY records.id LIMIT ?"
+        return [record_json(row) for row in self.query(sql, (id, most))]
 
     def newest(self, search: Search, most: int, before: int = LAST_ID) -> list[sqlite3.Row]:
-        return self._matching(search, "id < :edge", before, "DESC", most)
+        return self._matching(search, "DESC", most, 0, before)
 
     def all(self, search: Search) -> Iterator[sqlite3.Row]:
         """Oldest first, up to the last that is there at the start."""
-        last, edge = self.query("SELECT ifnull(max(id), 0) FROM records")[0][0], 0
-        while rows := self._matching(search, f"id > :edge AND id <= {last}", edge, "ASC", _BATCH):
+        end, after = self.query("SELECT ifnull(max(id), 0) + 1 FROM records")[0][0], 0
+        while rows := self._matching(search, "ASC", _BATCH, after, end):
             yield from rows
-            edge = rows[-1]["id"]
+            after = rows[-1]["id"]
 
     def _matching(
-        self, search: Search, bound: str, edge: int, order: str, most: int
+        self, search: Search, order: str, most: int, after: int, before: int
     ) -> list[sqlite3.Row]:
-        where, values = search.where()
-        return self.query(
-            f"""{SELECT_RECORDS} WHERE records.id IN (
-                SELECT id FROM records INDEXED BY searched WHERE {bound} AND {where}
-                ORDER BY id {order} LIMIT :most
-            ) ORDER BY records.id {order}""",
-            {**values, "edge": edge, "most": most},
-        )
+        ids, values = search.select("id", order, most, after, before)
+        sql = f"{SELECT_RECORDS} WHERE records.id IN ({ids}) ORDER BY records.id {order}"
+        return self.query(sql, values)
 
     def counts(self, period: Period) -> dict[str, Any]:
         """Like `pareto`, it counts whole quarters of an hour and leaves out master parts."""
@@ -140,12 +83,8 @@ class History:
 
     def map(self, search: Search) -> dict[str, Any]:
         """Where the reasons of the latest NG parts lie, as [column, row, count] cells."""
-        where, values = search.model_copy(update={"verdict": "NG", "master": False}).where()
-        rows = self.query(
-            f"""SELECT places FROM records INDEXED BY searched WHERE {where}
-            ORDER BY id DESC LIMIT {_MAP_PARTS}""",
-            values,
-        )
+        rejects = search.model_copy(update={"verdict": "NG", "master": False})
+        rows = self.query(*rejects.select("places", "DESC", _MAP_PARTS))
         cells = Counter(
             (_cell(x, MAP_COLUMNS), _cell(y, MAP_ROWS))
             for row in rows
@@ -177,14 +116,6 @@ class History:
     def bookmark(self, name: str) -> int:
         rows = self.query("SELECT record FROM bookmarks WHERE name = ?", (name,))
         return int(rows[0][0]) if rows else 0
-
-
-def _unix(moment: datetime | None, otherwise: float) -> float:
-    if moment is None:
-        return otherwise
-    with suppress(OSError, OverflowError, ValueError):  # local time fails in the far years
-        return moment.timestamp()
-    return 0 if moment.year < 2000 else 1e12
 
 
 def _cell(share: float, cells: int) -> int:

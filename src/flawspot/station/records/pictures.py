@@ -34,7 +34,10 @@ class Pictures:
         with described(path):
             try:
                 self._prepare(path.parent)
-                write_synced(path, encoded)
+                with path.open("xb") as stream:
+                    stream.write(encoded)
+                    stream.flush()
+                    os.fsync(stream.fileno())
                 sync_folder(path.parent)
             except OSError:
                 self.remove(file)
@@ -65,13 +68,6 @@ def load_picture(folder: Path, file: str | None, crc: int | None) -> bytes:
     if zlib.crc32(encoded) != crc:
         raise ImageError(f"{folder / file}: has changed since it was recorded")
     return encoded
-
-
-def write_synced(path: Path, content: bytes) -> None:
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:

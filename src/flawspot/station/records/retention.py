@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from flawspot.station.records.database import described
+from flawspot.station.records.database import BLOCK, described
 from flawspot.station.records.history import History
 from flawspot.station.records.store import Store
 from flawspot.station.settings import RecordSettings
@@ -13,6 +13,8 @@ from flawspot.wording import count
 
 _BATCH = 100  # small, since parts wait meanwhile
 _DAY = 86400
+_DROP_EMPTY_BLOCKS = f"""DELETE FROM blocks WHERE recipes IS NOT NULL
+    AND NOT EXISTS (SELECT 1 FROM records WHERE id BETWEEN first AND first + {BLOCK} - 1)"""
 
 
 class Retention:
@@ -34,12 +36,14 @@ class Retention:
                 self._store.add_event("retention", message)
 
     def _expire(self, days: float, condition: str, change: str, stopping: threading.Event) -> int:
-        expired = f"time < {time.time() - days * _DAY} AND reviewed IS NULL AND {condition}"
-        search = f"SELECT id FROM records INDEXED BY searched WHERE id > ? AND {expired}"
+        cutoff = time.time() - days * _DAY
+        expired = f"time < {cutoff} AND reviewed IS NULL AND {condition}"
+        search = f"""SELECT id FROM blocks CROSS JOIN records NOT INDEXED
+            WHERE first > :edge - {BLOCK} AND ifnull(earliest, 0) < {cutoff}
+            AND id BETWEEN max(first, :edge + 1) AND first + {BLOCK} - 1 AND {expired}
+            ORDER BY first, id LIMIT {_BATCH}"""
         number = edge = 0
-        while not stopping.is_set() and (
-            rows := self._history.query(f"{search} ORDER BY id LIMIT {_BATCH}", (edge,))
-        ):
+        while not stopping.is_set() and (rows := self._history.query(search, {"edge": edge})):
             # Asked again under the lock, since a review may have come meanwhile.
             where = f"WHERE id BETWEEN {rows[0][0]} AND {(edge := rows[-1][0])} AND {expired}"
             with self._store.writing() as database:
@@ -53,6 +57,9 @@ class Retention:
             for hour in {path.parent for path in paths}:
                 _remove_if_empty(hour)
             stopping.wait(0.01)
+        if number:
+            with self._store.writing() as database:
+                database.execute(_DROP_EMPTY_BLOCKS)
         return number
 
 

@@ -21,7 +21,7 @@ from flawspot.inspection.verdict import Reason
 from flawspot.labelling.webapp import as_text
 from flawspot.station.causes import cause_of
 from flawspot.station.records.database import DATABASE, described, open_for_writing
-from flawspot.station.records.pictures import Pictures, sync_folder, write_synced
+from flawspot.station.records.pictures import Pictures, sync_folder
 from flawspot.station.records.record import Row
 
 log = logging.getLogger(__name__)
@@ -113,12 +113,7 @@ class Store:
 
     def probe(self, size: int) -> None:
         """Raises unless there is room for a record with an image of `size` bytes."""
-        path = self.folder / ".probe"
-        with described(self.folder):
-            try:
-                write_synced(path, os.urandom(size))
-            finally:
-                path.unlink(missing_ok=True)
+        self.pictures.remove(self.pictures.save(os.urandom(size), ".bin", time.time()).file)
         self.set_bookmark(".probe", time.time_ns())
 
 

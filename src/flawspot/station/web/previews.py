@@ -14,8 +14,8 @@ from flawspot.images import Pixels, read_image
 from flawspot.inspection.marking import draw_map
 from flawspot.inspection.recipe import Recipe
 from flawspot.station.judging import Judge
-from flawspot.station.records.history import Search
 from flawspot.station.records.pictures import load_picture
+from flawspot.station.records.search import Search
 
 _LONGEST_SIDE = 1600
 
@@ -25,7 +25,7 @@ def preview(pixels: Pixels) -> bytes:
 
 
 def trial(recipe: Recipe, encoded: bytes) -> dict[str, Any]:
-    pixels = read_image(encoded)
+    pixels = recipe.model.read(encoded)
     found = recipe.inspect(pixels).to_json()
     return {
         "would_be": found["verdict"],
@@ -40,7 +40,7 @@ def part_picture(judge: Judge, name: str) -> bytes:
     for verdict in ("OK", "NG"):
         for row in judge.history.newest(Search(recipe=name, verdict=verdict), 1):
             if row["image_file"]:
-                pixels, live = read_image(stored_image(judge, row)), judge.recipes.live.get(name)
+                pixels, live = stored_pixels(judge, row), judge.recipes.live.get(name)
                 if live and (pose := live.recipe.inspect(pixels).pose):
                     pixels = draw_map(pixels, pose, live.recipe.rules).pixels
                 return preview(pixels)
@@ -69,6 +69,11 @@ def proposal(judge: Judge, row: sqlite3.Row) -> dict[str, Any]:
             if sides(box).min() > 0
         ],
     }
+
+
+def stored_pixels(judge: Judge, row: sqlite3.Row) -> Pixels:
+    live = judge.recipes.live.get(row["recipe"])
+    return (live.recipe.model.read if live else read_image)(stored_image(judge, row))
 
 
 def stored_image(judge: Judge, row: sqlite3.Row) -> bytes:

@@ -11,15 +11,21 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from pydantic import Field
 
 from flawspot.errors import FlawspotError
-from flawspot.images import read_image
 from flawspot.labelling.photos import to_bmp
 from flawspot.station.judging import Judge
 from flawspot.station.records.exports import csv_chunks, export_reviewed
-from flawspot.station.records.history import LAST_ID, NoSuchRecord, Period, Search
+from flawspot.station.records.history import NoSuchRecord
 from flawspot.station.records.record import record_json
 from flawspot.station.records.reviews import Review, add_review, reviews_of
+from flawspot.station.records.search import LAST_ID, Period, Search
 from flawspot.station.web import shapes
-from flawspot.station.web.previews import part_picture, preview, proposal, stored_image
+from flawspot.station.web.previews import (
+    part_picture,
+    preview,
+    proposal,
+    stored_image,
+    stored_pixels,
+)
 
 _MEDIA_TYPES = {
     ".jpg": "image/jpeg",
@@ -84,7 +90,7 @@ def add_record_routes(app: FastAPI, judge: Judge) -> None:
 
     @app.get("/records/{id}/picture", include_in_schema=False)
     def picture(id: int, exact: bool = False) -> Response:
-        pixels = read_image(stored_image(judge, history.row(id)))
+        pixels = stored_pixels(judge, history.row(id))
         if exact:
             return Response(to_bmp(pixels), media_type="image/bmp")
         return Response(preview(pixels), media_type="image/jpeg")
