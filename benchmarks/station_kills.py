@@ -30,7 +30,8 @@ Answers = list[tuple[dict[str, Any], bytes]]  # each with the image that was sen
 
 def one_round(recipe: Path, records: Path, images: list[bytes], number: int) -> Answers:
     answers: Answers = []
-    under_way = threading.Event()
+    chance, under_way = random.Random(number), threading.Event()
+    enough = chance.randint(1, 40)
 
     def send(client: int) -> None:
         connection = Client(port)
@@ -39,12 +40,13 @@ def one_round(recipe: Path, records: Path, images: list[bytes], number: int) -> 
                 image = images[(client + part) % len(images)]
                 path = f"/inspect?serial={number}-{client}-{part}"
                 answers.append((connection.json(path, image), image))
-                under_way.set()
+                if len(answers) >= enough:
+                    under_way.set()
 
     with ThreadPoolExecutor(CLIENTS) as pool, station(recipe, records) as (process, port):
         senders = [pool.submit(send, client) for client in range(CLIENTS)]
         under_way.wait(120)
-        time.sleep(random.Random(number).uniform(0, 0.5))
+        time.sleep(chance.uniform(0, 0.02))
         process.kill()
     for sender in senders:
         sender.result()

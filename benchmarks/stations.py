@@ -1,14 +1,15 @@
-"""A station in a process of its own, and a client for it, as the station's benchmarks need."""
+"""A station in a process of its own, and a client for it, for its benchmarks. Not for Windows."""
 
 import json
-import re
-import subprocess
-import sys
+import multiprocessing
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from flawspot.api.imagefiles import find_images
 
@@ -32,21 +33,27 @@ class Client:
 
 
 @contextmanager
-def station(recipe: Path, records: Path) -> Iterator[tuple[subprocess.Popen[str], int]]:
-    """Gives the process and its port."""
-    command = [sys.executable, "-m", "flawspot", "serve", recipe, "--port", "0"]
-    with subprocess.Popen(
-        [*command, "--records", records], stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            said = ""
-            while not (found := re.search(r"http://127.0.0.1:(\d+)", said)):
-                said += (line := process.stderr.readline())
-                if not line:
-                    raise RuntimeError(f"the station did not start:\n{said}")
-            yield process, int(found[1])
-        finally:
-            process.terminate()
+def station(recipe: Path, records: Path) -> Iterator[tuple[BaseProcess, int]]:
+    """Gives the process and its port. Forking spares each start the imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["flawspot.api.serve"])
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(recipe, records, theirs))
+    process.start()
+    theirs.close()
+    try:
+        yield process, ours.recv()
+    finally:
+        process.terminate()
+        process.join()
+
+
+def _serve(recipe: Path, records: Path, parent: Connection) -> None:
+    from flawspot.api.serve import start_station
+
+    with start_station(recipe, port=0, records=records) as running:
+        parent.send(urlsplit(running.url).port)
+        running.wait()
 
 
 def read_images(images: list[str]) -> list[bytes]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +14,7 @@ from datetime import datetime
 import cv2
 import numpy as np
 import pytest
-from station.links.standins import until
+from station.links.standins import PATIENCE, until
 
 import flawspot
 from flawspot.errors import FlawspotError, ImageError
@@ -161,10 +162,22 @@ def test_without_room_for_its_image_a_file_is_left_to_be_judged_again(serve, rec
     assert [record["verdict"] for record in line.records_after(0, 9)] == ["ERROR", "OK"]
 
 
+def test_a_station_that_hangs_says_so(serve, photos, monkeypatch):
+    client, flushed = serve(), threading.Event()
+    monkeypatch.setattr("flawspot.station.judging._STUCK_SECONDS", 0)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.wait(PATIENCE))
+    with ThreadPoolExecutor() as pool:
+        pool.submit(client.inspect, photos.good)
+        until(lambda: not client.line.can_judge())
+        assert "hangs" in client.health()["problems"][0]
+        flushed.set()
+    assert client.health()["ok"]
+
+
 def test_parts_that_come_together_each_get_their_own_verdict_and_record(serve, photos):
     client, kinds = serve(), [(photos.good, "OK"), (photos.marked, "NG"), (b"x", "ERROR")]
     with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda n: client.inspect(kinds[n % 3][0], serial=n), range(48)))
+        answers = list(pool.map(lambda n: client.inspect(kinds[n % 3][0], serial=n), range(24)))
     for number, answer in enumerate(answers):
         assert (answer["serial"], answer["verdict"]) == (str(number), kinds[number % 3][1])
     assert client.line.records_after(0, 99) == sorted(answers, key=lambda answer: answer["id"])

@@ -41,7 +41,7 @@ class Station:
         """Until Ctrl-C or SIGTERM."""
         with suppress(KeyboardInterrupt), _terminating_like_ctrl_c():
             while True:
-                time.sleep(3600)
+                time.sleep(0.25)  # a signal that another thread gets does not end a sleep
 
 
 def serve(

@@ -82,9 +82,10 @@ def _summarise_replay(result: "Replay") -> None:
         say(f"Not taken: {count(number, 'record')} of {name}.")
     kinds = Counter(f"{change.was} to {change.now.verdict}" for change in result.changed)
     changes = ", ".join(f"{number} from {kind}" for kind, number in kinds.most_common())
+    changes = changes or ("none" if result.replayed else "unknown, since nothing was replayed")
     say(
         f"Replayed {count(result.replayed, 'record')} of {result.of}, and skipped "
-        f"{len(result.skipped)}. Changes: {changes or 'none'}."
+        f"{len(result.skipped)}. Changes: {changes}."
     )
     for truth, tally in sorted(result.known.items()):
         say(

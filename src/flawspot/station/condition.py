@@ -29,7 +29,7 @@ class Condition:
     def health(self) -> dict[str, Any]:
         """A problem stops some or all parts from passing; a notice does not."""
         judge, masters = self._judge, self._judge.masters
-        problems = [judge.storage_fault] if judge.storage_fault else []
+        problems = [fault] if (fault := judge.fault()) else []
         notices = [*judge.recipes.failures.values(), *self.chores.values()]
         links, recipes = [], []
         for link in self._links:

@@ -1,21 +1,18 @@
 """From a part to its recorded verdict. A part that was not judged and recorded is never OK."""
 
-import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import simplejpeg
 
 from flawspot.errors import FlawspotError, ImageError
-from flawspot.images import Pixels, Values, as_rgb, read_image, read_values
-from flawspot.inspection.pose import Pose
-from flawspot.inspection.verdict import Inspection, Reason, Verdict
+from flawspot.images import Pixels, as_rgb, read_image, read_values
 from flawspot.labelling.photos import encode, suffix_of
 from flawspot.labelling.webapp import as_text
+from flawspot.station.case import Case
 from flawspot.station.causes import cause_of, unjudged
 from flawspot.station.contract import Outcome, Part
 from flawspot.station.drift import Drift
@@ -23,8 +20,7 @@ from flawspot.station.masters import Masters
 from flawspot.station.metrics import Metrics
 from flawspot.station.recipes import Live, Recipes
 from flawspot.station.records.history import History
-from flawspot.station.records.pictures import StoredImage
-from flawspot.station.records.record import Row, record_json, verdict_columns
+from flawspot.station.records.record import Row, record_json
 from flawspot.station.records.store import Store
 from flawspot.station.settings import StationSettings
 
@@ -32,70 +28,8 @@ log = logging.getLogger(__name__)
 
 _LATE = "too late"
 _QUIET_SECONDS = 60  # between two log lines for one cause of ERROR
+_STUCK_SECONDS = 60
 _LEAST_PROBE = 1 << 16  # bytes
-
-
-@dataclass
-class _Case:
-    """One part on its way through the station."""
-
-    part: Part
-    master: bool
-    arrived: float = field(default_factory=time.time)
-    started: float = field(default_factory=time.perf_counter)
-    timings: dict[str, float] = field(default_factory=dict)
-    reasons: list[Reason] = field(default_factory=list)
-    live: Live | None = None
-    source: bytes | Values = b""
-    pixels: Pixels | None = None
-    found: Verdict | None = None
-    pose: Pose | None = None
-    image: StoredImage | None = None
-
-    @property
-    def inspection(self) -> Inspection:
-        return Inspection(as_text(self.part.name), tuple(self.reasons), self.pose)
-
-    @property
-    def is_late(self) -> bool:
-        return self.part.deadline is not None and time.monotonic() > self.part.deadline
-
-    def fail(self, cause: str, message: object) -> Reason:
-        self.reasons.append(unjudged(cause, as_text(message)))
-        return self.reasons[-1]
-
-    @contextmanager
-    def step(self, cause: str, timing: str | None = None) -> Iterator[None]:
-        """Whatever goes wrong in it is an ERROR verdict."""
-        started = time.perf_counter()
-        try:
-            yield
-        except FlawspotError as error:
-            self.fail(cause, error)
-        except Exception as error:
-            self.fail("internal fault", f"flawspot failed: {error!r}")
-            log.exception("flawspot failed on %s: %r", self.part.name, error)
-        if timing:
-            self.timings[timing] = round(1000 * (time.perf_counter() - started), 2)
-
-    def row(self) -> Row:
-        size = None if self.pixels is None else self.pixels.shape[1::-1]
-        return Row(
-            time=self.arrived,
-            master=self.master,
-            recipe=self.live.name if self.live else None,
-            version=self.live.version if self.live else None,
-            serial=as_text(self.part.serial or "").replace("\0", "?") or None,  # SQL ends at NUL
-            origin=self.part.origin,
-            name=as_text(self.part.name),
-            found=self.found,
-            width=size[0] if size else None,
-            height=size[1] if size else None,
-            image_file=self.image.file if self.image else None,
-            image_crc=self.image.crc if self.image else None,
-            timings=json.dumps(self.timings),
-            **verdict_columns(self.inspection, size),
-        )
 
 
 class Judge:
@@ -113,17 +47,25 @@ class Judge:
         self.storage_fault: str | None = None
         self._room_needed = _LEAST_PROBE
         self._logged: dict[str, float] = {}
+        self._under_way: dict[Case, float] = {}  # since when, once each had its picture
 
     def judge(self, part: Part) -> Outcome:
         return self.judge_fully(part)[0]
 
     def judge_fully(self, part: Part) -> tuple[Outcome, dict[str, Any]]:
         """Also gives the record, as `GET /records/{id}` would."""
-        case = _Case(part, self.masters.take_armed() or part.master)
+        case = Case(part, self.masters.take_armed() or part.master)
         with case.step("no picture", "capture"):
             case.source = part.capture()
+        self._under_way[case] = time.monotonic()
+        try:
+            return self._settle(case)
+        finally:
+            del self._under_way[case]
+
+    def _settle(self, case: Case) -> tuple[Outcome, dict[str, Any]]:
         with case.step("no recipe"):
-            case.live = self.recipes.choose(part.recipe)
+            case.live = self.recipes.choose(case.part.recipe)
         if "no picture" not in map(cause_of, case.reasons):
             with case.step("unreadable image", "decode"):
                 self._decode(case)
@@ -150,7 +92,7 @@ class Judge:
         self._count(case, record)
         return Outcome(id, inspection, live.studs if live else ()), record
 
-    def _decode(self, case: _Case) -> None:
+    def _decode(self, case: Case) -> None:
         read = case.live.recipe.model.read if case.live else read_image
         try:
             if not isinstance(case.source, bytes) and self.settings.records.frames == "jpeg":
@@ -160,7 +102,7 @@ class Judge:
         except ImageError as error:
             raise ImageError(f"{case.part.name}: {str(error).removeprefix('image: ')}") from error
 
-    def _inspect(self, case: _Case, live: Live, pixels: Pixels) -> None:
+    def _inspect(self, case: Case, live: Live, pixels: Pixels) -> None:
         with case.step("internal fault", "inspect"):
             found = live.recipe.inspect(pixels, as_text(case.part.name))
             case.reasons += found.reasons
@@ -173,7 +115,7 @@ class Judge:
                 with self._noting_faults():
                     self.masters.failed(live.name, miss)
 
-    def _record(self, case: _Case) -> tuple[int | None, Row]:
+    def _record(self, case: Case) -> tuple[int | None, Row]:
         known = len(case.reasons)
         with case.step("not recorded", "store"), self._storing(case):
             self._store_image(case)
@@ -187,7 +129,7 @@ class Judge:
             case.image = None
         return None, case.row()
 
-    def _store_image(self, case: _Case) -> None:
+    def _store_image(self, case: Case) -> None:
         if not (case.reasons or self.settings.records.ok_images):
             return
         readable = case.pixels is not None
@@ -198,7 +140,7 @@ class Judge:
             case.image = self.store.pictures.save(case.source, suffix, case.arrived)
 
     @contextmanager
-    def _storing(self, case: _Case) -> Iterator[None]:
+    def _storing(self, case: Case) -> Iterator[None]:
         try:
             yield
         except FlawspotError as error:
@@ -214,7 +156,7 @@ class Judge:
         except FlawspotError as error:
             self.storage_fault = as_text(f"records cannot be written: {error}")
 
-    def _count(self, case: _Case, record: dict[str, Any]) -> None:
+    def _count(self, case: Case, record: dict[str, Any]) -> None:
         metrics, recipe = self.metrics, record["recipe"] or ""
         metrics.seconds.observe(time.perf_counter() - case.started)
         if record["id"] is None:
@@ -239,8 +181,15 @@ class Judge:
                 self.store.probe(self._room_needed)
                 self.storage_fault = None
 
+    def fault(self) -> str | None:
+        """Why no part can pass now."""
+        now = time.monotonic()
+        if now - min(self._under_way.copy().values(), default=now) > _STUCK_SECONDS:
+            return "a part has waited over a minute for its verdict; the disk or the model hangs"
+        return self.storage_fault
+
     def can_judge(self) -> bool:
-        return self.storage_fault is None
+        return self.fault() is None
 
     def recipe_names(self) -> Sequence[str]:
         return list(self.recipes.live)
