@@ -91,5 +91,12 @@ def test_doubtful_results_are_refused(yolo, tmp_path, rows, cause):
         flawspot.eval(results_file(tmp_path, *rows), yolo)
 
 
+@pytest.mark.parametrize("score", [1e308, float("nan")])
+def test_a_score_that_would_spoil_the_arithmetic_is_refused(yolo, tmp_path, score):
+    row = {"image_id": "a", "category_id": 0, "bbox": [0, 0, 9, 9], "score": score}
+    with pytest.raises(FlawspotError, match=r"not a COCO results file: 0\.score"):
+        flawspot.eval(write_text(tmp_path / "r.json", [row]), yolo)
+
+
 def test_no_results_score_nothing(yolo, tmp_path):
     assert flawspot.eval(results_file(tmp_path), yolo).ap50 == 0

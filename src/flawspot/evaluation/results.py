@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Annotated
 
 import numpy as np
-from pydantic import BaseModel, FailFast, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import BaseModel, FailFast, Field, TypeAdapter, ValidationError
 
 from flawspot.datasets.dataset import Dataset, Sample
 from flawspot.datasets.documents import naming, read_json
@@ -18,14 +18,15 @@ from flawspot.wording import count, some
 
 log = logging.getLogger(__name__)
 
-_Side = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Number = Annotated[float, Field(ge=-1e12, le=1e12)]  # so that sums and products stay finite
+_Side = Annotated[_Number, Field(ge=0)]
 
 
 class Result(BaseModel):
     image_id: int | str
     category_id: int | str
-    bbox: tuple[FiniteFloat, FiniteFloat, _Side, _Side]
-    score: FiniteFloat  # DPM's are not from 0 to 1
+    bbox: tuple[_Number, _Number, _Side, _Side]
+    score: _Number  # DPM's are not from 0 to 1
     file_name: str | None = None
 
 
