@@ -1,5 +1,8 @@
 import json
+import re
 import shutil
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +13,8 @@ from PIL import Image
 import flawspot
 from flawspot.errors import FlawspotError, RecipeError
 from flawspot.images import read_image
+from flawspot.inspection.recipe import recipe_for
+from flawspot.inspection.recipefile import read_recipe_file
 
 
 def test_bad_parts_are_ng_with_their_defects_and_good_ones_ok(recipe_path, panels):
@@ -154,3 +159,22 @@ def test_a_recipe_and_a_model_of_format_1_still_judge(model, panels, tmp_path):
     folders = {"good": panels / "good", "bad": panels / "bad"}
     flawspot.calibrate(tmp_path / "r.toml", out=tmp_path / "r.toml", **folders)
     assert flawspot.load_recipe(tmp_path / "r.toml").status == "unproven"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("number", ["0", "1e-30", "-1e7", "1e6", "1e39", "9" * 30])
+def test_any_number_in_a_recipe_is_refused_or_gives_a_verdict(number, tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "model-2"
+    model, text = (
+        flawspot.load_model(stored / "panel.flawspot"),
+        (stored / "panel.toml").read_text(),
+    )
+    part = model.read(stored / "missing_01.jpg")
+    found, verdicts = model.detect(part, 0.05), []
+    model.detect = lambda *_: found
+    for old in re.finditer(r"(?<=[ \[])[\d.]+(?=[],\n ])", text[: text.index("[model]")]):
+        (path := tmp_path / "r.toml").write_text(text[: old.start()] + number + text[old.end() :])
+        with suppress(RecipeError):
+            verdicts.append(recipe_for(path, read_recipe_file(path), model).inspect(part).verdict)
+    assert verdicts
+    assert "OK" not in verdicts

@@ -13,9 +13,10 @@ FORMAT_VERSION = 2
 READABLE_VERSIONS = (1, 2)  # 2 only added to 1, so the same tables read both
 
 _MOST_STUDS = 2000
-Length = Annotated[float, Field(gt=0, le=1e6)]
+Length = Annotated[float, Field(ge=1e-6, le=1e6)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Number = Annotated[float, Field(ge=-1e7, le=1e7)]  # past any picture, and far from overflow
+Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
 
 
 class _Table(BaseModel):
@@ -57,7 +58,7 @@ class Stud(_Table):
 
 
 class PoseRange(_Table):
-    shift: float = Field(ge=0)  # pixels
+    shift: float = Field(ge=0, le=1e7)  # pixels
     turn: float = Field(ge=0, le=180)  # degrees
     scale: float = Field(ge=0, le=0.5)
     perspective: float = Field(ge=0, le=0.2)  # usual distortion, as a share of the layout's radius
@@ -65,7 +66,7 @@ class PoseRange(_Table):
 
 class Region(_Table):
     name: str = ""
-    box: Annotated[list[float], Field(min_length=4, max_length=4)]  # in pixels of the map
+    box: Annotated[list[Number], Field(min_length=4, max_length=4)]  # in pixels of the map
     classes: list[str] | None = None  # None: all
     ignore: bool = False
     threshold: Threshold | None = None
