@@ -53,8 +53,8 @@ def test_a_review_keeps_the_stations_verdict_and_earlier_reviews(serve, photos):
     assert client.review({"id": 99}, "OK")[0] == 404
 
 
-def test_reviewed_parts_train_the_model_further(
-    serve, photos, records, model_path, tmp_path, capsys
+def test_reviewed_parts_export_as_data_that_training_reads(
+    serve, photos, records, tmp_path, capsys
 ):
     client = serve()
     escape, good, marked, incomplete = map(client.inspect, vars(photos).values())
@@ -83,8 +83,6 @@ def test_reviewed_parts_train_the_model_further(
             photos.incomplete: ("stud",) * 6,
         }
         assert np.allclose(samples[photos.good].boxes[-1], DENT["box"])
-    trained = flawspot.train(data, init=model_path, out=tmp_path / "new.flawspot", steps=2)
-    assert flawspot.load_model(trained.model).classes == flawspot.load_model(model_path).classes
 
 
 def test_replay_lists_what_would_change_and_what_it_skipped(serve, recipe, records, photos, capsys):

@@ -26,7 +26,9 @@ export function badge(verdict, text = verdict, tag = "span") {
 /** Keeps what is chosen, also when it is no longer on offer. `any` names the empty choice. */
 export function offer(select, names, any) {
   const chosen = select.value;
-  const options = [...new Set([...names, chosen])].filter(Boolean).map((name) => new Option(name, name));
+  const options = [...new Set([...names, chosen])]
+    .filter(Boolean)
+    .map((name) => new Option(name, name));
   select.replaceChildren(...(any ? [new Option(any, "")] : []), ...options);
   if (chosen) select.value = chosen;
 }

@@ -2,7 +2,18 @@
 
 import { call } from "./calling.js";
 import { svg } from "./editor.js";
-import { $, badge, count, latestOnly, make, moment, number, offer, percent, row } from "./elements.js";
+import {
+  $,
+  badge,
+  count,
+  latestOnly,
+  make,
+  moment,
+  number,
+  offer,
+  percent,
+  row,
+} from "./elements.js";
 import { figure, preload } from "./marks.js";
 
 const PAGE = 50;
@@ -16,7 +27,12 @@ let searched; // the filters of the list on the screen
 export let listed = []; // its records' ids
 
 export function noteStatus(latest) {
-  if (!status) offer(fields.recipe, latest.recipes.map(({ name }) => name), "all");
+  if (!status)
+    offer(
+      fields.recipe,
+      latest.recipes.map(({ name }) => name),
+      "all",
+    );
   status = latest;
 }
 
@@ -82,7 +98,11 @@ function showPareto({ counts, causes }) {
   $("totals").textContent = parts
     ? `${count(parts, "part")} in this period: ${verdicts}, yield ${percent(counts.yield)}`
     : "No parts in this period.";
-  offer(fields.cause, causes.map(({ cause }) => cause), "any");
+  offer(
+    fields.cause,
+    causes.map(({ cause }) => cause),
+    "any",
+  );
 
   const total = (rows) => rows.reduce((sum, each) => sum + each.parts, 0);
   const rest = causes.slice(MOST_BARS);
@@ -93,7 +113,13 @@ function showPareto({ counts, causes }) {
     const bar = make("i", {});
     bar.style.width = `${(100 * parts) / longest}%`;
     const figures = cells(number(parts), percent(total(bars.slice(0, place + 1)) / total(bars)));
-    const node = make(cause ? "button" : "div", {}, ...cells(cause ?? `${rest.length} others`), bar, ...figures);
+    const node = make(
+      cause ? "button" : "div",
+      {},
+      ...cells(cause ?? `${rest.length} others`),
+      bar,
+      ...figures,
+    );
     if (!cause) return node;
     node.setAttribute("aria-pressed", cause === fields.cause.value);
     node.onclick = () => {
@@ -116,18 +142,26 @@ async function showMap(isLatest, chosen) {
     $("map-note").textContent = recipe ? "No NG part matches." : "Choose a recipe.";
     return $("map").replaceChildren();
   }
-  const size = picture ? [picture.naturalWidth, picture.naturalHeight] : [places.columns, places.rows];
+  const size = picture
+    ? [picture.naturalWidth, picture.naturalHeight]
+    : [places.columns, places.rows];
   const [across, down] = [size[0] / places.columns, size[1] / places.rows];
   const most = places.cells[0][2];
   const dots = places.cells.map(([column, line, found]) => {
     const r = size[0] * (0.004 + 0.026 * Math.sqrt(found / Math.max(most, 5)));
-    const look = { fill: "#ffd23f", "fill-opacity": 0.8, stroke: "#000", "stroke-width": size[0] / 700 };
+    const look = {
+      fill: "#ffd23f",
+      "fill-opacity": 0.8,
+      stroke: "#000",
+      "stroke-width": size[0] / 700,
+    };
     const dot = svg("circle", { cx: (column + 0.5) * across, cy: (line + 0.5) * down, r, ...look });
     dot.append(Object.assign(svg("title", {}), { textContent: number(found) }));
     return dot;
   });
   const parts = count(places.parts, "NG part");
-  $("map-note").textContent = `${chosen.cause || "All reasons"}, on the latest ${parts}. The largest dot is ${number(most)}.`;
+  $("map-note").textContent =
+    `${chosen.cause || "All reasons"}, on the latest ${parts}. The largest dot is ${number(most)}.`;
   $("map").replaceChildren(figure(picture ? url : "", size, ...dots));
 }
 
@@ -136,16 +170,21 @@ $("search").onsubmit = (event) => {
   search();
 };
 $("search").onchange = ({ target }) => {
-  for (const label of document.querySelectorAll(".own")) label.hidden = fields.period.value !== "own";
+  for (const label of document.querySelectorAll(".own"))
+    label.hidden = fields.period.value !== "own";
   if (target !== fields.serial) search();
 };
 $("older").onclick = async () => {
   const [asked, before] = [searched, listed.at(-1)];
-  const records = await call("GET", address("/records", { ...asked, before, limit: PAGE })).catch((e) => void complain(e));
+  const records = await call("GET", address("/records", { ...asked, before, limit: PAGE })).catch(
+    (e) => void complain(e),
+  );
   if (records && asked === searched && before === listed.at(-1)) addRows(records);
 };
 $("export").onclick = async () => {
-  const archive = await call("GET", address("/reviewed.zip", searched), undefined, EXPORT_MS).catch((e) => void complain(e));
+  const archive = await call("GET", address("/reviewed.zip", searched), undefined, EXPORT_MS).catch(
+    (e) => void complain(e),
+  );
   if (!archive) return;
   const href = URL.createObjectURL(archive);
   make("a", { href, download: "reviewed.zip" }).click();

@@ -51,13 +51,17 @@ function showAlerts(problems, notices) {
 }
 
 function linkBadge({ name, ok, message }) {
-  return Object.assign(badge(ok ? "OK" : "ERROR", ok ? name : `${name} down`, "li"), { title: message });
+  return Object.assign(badge(ok ? "OK" : "ERROR", ok ? name : `${name} down`, "li"), {
+    title: message,
+  });
 }
 
 function showYield({ counts, shift_began }) {
   $("yield").textContent = typeof counts?.yield === "number" ? percent(counts.yield) : "–";
   $("since").textContent = `yield\nsince ${clock(shift_began)}`;
-  const parts = counts ? ["OK", "NG", "ERROR"].map((word) => `${number(counts[word])} ${word}`) : [];
+  const parts = counts
+    ? ["OK", "NG", "ERROR"].map((word) => `${number(counts[word])} ${word}`)
+    : [];
   $("counts").textContent = parts.join(" · ");
 }
 
@@ -95,14 +99,19 @@ function reasonItems({ verdict, causes, reasons }) {
 const showRecent = latestOnly(async (isLatest) => {
   const records = await call("GET", "/records?limit=24").catch(() => []);
   const tile = ({ id, verdict }) =>
-    Object.assign(badge(verdict, "", "a"), { href: `#live/${id}`, title: `Record ${id}: ${verdict}` });
+    Object.assign(badge(verdict, "", "a"), {
+      href: `#live/${id}`,
+      title: `Record ${id}: ${verdict}`,
+    });
   if (isLatest()) $("recent").replaceChildren(...records.map(tile));
 });
 
 function ago(time, now) {
   const seconds = Math.max(Math.floor((new Date(now) - new Date(time)) / 1000), 0);
   if (seconds < 120) return `${seconds} s ago`;
-  return seconds < 7200 ? `${Math.floor(seconds / 60)} min ago` : `${Math.floor(seconds / 3600)} h ago`;
+  return seconds < 7200
+    ? `${Math.floor(seconds / 60)} min ago`
+    : `${Math.floor(seconds / 3600)} h ago`;
 }
 
 $("master").onclick = () => {

@@ -15,7 +15,10 @@ export function preload(url) {
 
 export function figure(url, [width, height], ...shapes) {
   const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" });
-  drawing.append(svg("image", { href: url, width, height, preserveAspectRatio: "none" }), ...shapes);
+  drawing.append(
+    svg("image", { href: url, width, height, preserveAspectRatio: "none" }),
+    ...shapes,
+  );
   return drawing;
 }
 
@@ -24,8 +27,13 @@ export function markedPicture(url, size, reasons) {
   const located = reasons.filter((reason) => reason.box);
   const lettering = unit * (located.length > 8 ? 3 : 5.5);
   const marks = located.map((reason) => outline(reason, unit));
-  const lines = [["#000", 1.5], [MARK, 0.8]].flatMap(([stroke, width]) =>
-    marks.map(({ tag, shape }) => svg(tag, { ...shape, fill: "none", stroke, "stroke-width": width * unit })),
+  const lines = [
+    ["#000", 1.5],
+    [MARK, 0.8],
+  ].flatMap(([stroke, width]) =>
+    marks.map(({ tag, shape }) =>
+      svg(tag, { ...shape, fill: "none", stroke, "stroke-width": width * unit }),
+    ),
   );
   return figure(url, size, ...lines, ...captions(marks, size, lettering));
 }
@@ -38,7 +46,14 @@ function outline({ kind, name, label, box: [x1, y1, x2, y2] }, unit) {
     return { tag: "rect", shape, text: label, cx, top: y1 - gap, bottom: y2 + gap };
   }
   const r = Math.max(x2 - x1, y2 - y1) / 2 + 2 * gap;
-  return { tag: "circle", shape: { cx, cy, r }, text: `${name ?? label} ${kind}`, cx, top: cy - r, bottom: cy + r };
+  return {
+    tag: "circle",
+    shape: { cx, cy, r },
+    text: `${name ?? label} ${kind}`,
+    cx,
+    top: cy - r,
+    bottom: cy + r,
+  };
 }
 
 /** Above its mark, or else below. One that would cover another is left to the list of reasons. */
@@ -47,12 +62,21 @@ function* captions(marks, [width, height], lettering) {
   for (const { text, cx, top, bottom } of marks) {
     const half = Math.min(0.33 * lettering * text.length, width / 2);
     const x = Math.min(Math.max(cx, half), width - half);
-    const covers = (y) => (other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < lettering;
-    const places = [top - 0.4 * lettering, Math.min(bottom + 1.1 * lettering, height - 0.3 * lettering)];
+    const covers = (y) => (other) =>
+      Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < lettering;
+    const places = [
+      top - 0.4 * lettering,
+      Math.min(bottom + 1.1 * lettering, height - 0.3 * lettering),
+    ];
     const y = places.find((place) => place > lettering && !taken.some(covers(place)));
     if (y === undefined) continue;
     taken.push({ x, y, half });
-    const edge = { stroke: "#000", "stroke-width": lettering / 4, "stroke-linejoin": "round", "paint-order": "stroke" };
+    const edge = {
+      stroke: "#000",
+      "stroke-width": lettering / 4,
+      "stroke-linejoin": "round",
+      "paint-order": "stroke",
+    };
     const font = { "text-anchor": "middle", "font-size": lettering, "font-weight": 700 };
     yield Object.assign(svg("text", { x, y, fill: MARK, ...edge, ...font }), { textContent: text });
   }

@@ -7,7 +7,10 @@ const complain = (error) => ($("station-error").textContent = error.message);
 
 export function showRecipes(recipes) {
   fill($("recipes"), recipes, () => {
-    offer($("trial-recipe"), recipes.map(({ name }) => name));
+    offer(
+      $("trial-recipe"),
+      recipes.map(({ name }) => name),
+    );
     return recipes.map(({ name, digest, model_sha256, status, held }) => {
       const buttons = make("div", { className: "row" }, button("Reload its file", name, "reload"));
       if (held) buttons.append(button("Release without a master check", name, "release"));
@@ -18,7 +21,9 @@ export function showRecipes(recipes) {
 
 export async function showEvents() {
   const events = await call("GET", "/events").catch((error) => void complain(error));
-  $("events").replaceChildren(...(events ?? []).map(({ time, message, by }) => row(moment(time), message, by)));
+  $("events").replaceChildren(
+    ...(events ?? []).map(({ time, message, by }) => row(moment(time), message, by)),
+  );
 }
 
 function button(text, name, action) {

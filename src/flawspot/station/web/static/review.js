@@ -32,17 +32,23 @@ export const review = latestOnly(async (isLatest, id) => {
   if (!$("review").open) $("review").showModal();
   $("fields").disabled = true;
   $("review-title").textContent = `Record ${id}`;
-  for (const part of ["facts", "verdict", "reasons", "error"]) $(`review-${part}`).replaceChildren();
+  for (const part of ["facts", "verdict", "reasons", "error"])
+    $(`review-${part}`).replaceChildren();
   $("past").replaceChildren();
   for (const choice of fields.verdict) choice.checked = false;
   fields.note.value = "";
   offerNeighbour($("newer-record"), id, -1);
   offerNeighbour($("older-record"), id, 1);
   try {
-    const [opened, past] = await Promise.all([call("GET", `/records/${id}`), call("GET", `/records/${id}/reviews`)]);
+    const [opened, past] = await Promise.all([
+      call("GET", `/records/${id}`),
+      call("GET", `/records/${id}/reviews`),
+    ]);
     if (!isLatest()) return;
     describe(opened, past);
-    const visible = await showBoxes(isLatest, opened, past).catch((e) => void (isLatest() && complain(e)));
+    const visible = await showBoxes(isLatest, opened, past).catch(
+      (e) => void (isLatest() && complain(e)),
+    );
     if (!isLatest()) return;
     record = opened;
     $("fields").disabled = false;
@@ -55,7 +61,10 @@ export const review = latestOnly(async (isLatest, id) => {
 });
 
 function offerNeighbour(button, id, step) {
-  const other = location.hash.startsWith("#history") && listed.includes(id) && listed[listed.indexOf(id) + step];
+  const other =
+    location.hash.startsWith("#history") &&
+    listed.includes(id) &&
+    listed[listed.indexOf(id) + step];
   button.disabled = !other;
   button.onclick = () => mayLeave() && (location.hash = `#history/${other}`);
 }
@@ -66,7 +75,12 @@ function describe({ time, serial, recipe, origin, master, verdict, reasons }, pa
   $("review-verdict").replaceChildren("The station said ", badge(verdict));
   $("review-reasons").replaceChildren(...reasons.map(({ message }) => item(message)));
   const line = (each) =>
-    item(badge(each.verdict), ` by ${each.reviewer}, `, moment(each.time), make("p", {}, each.note));
+    item(
+      badge(each.verdict),
+      ` by ${each.reviewer}, `,
+      moment(each.time),
+      make("p", {}, each.note),
+    );
   $("past").replaceChildren(...past.map(line));
 }
 
@@ -114,7 +128,10 @@ $("truth").onchange = () => {
   if ($("boxes").hidden) return;
   $("teach").disabled = verdict === "ERROR";
   const all = [...edits.at(-1), ...dropped];
-  dropped = verdict === "OK" && record.verdict !== "OK" ? all.filter(({ label }) => !harmless.includes(label)) : [];
+  dropped =
+    verdict === "OK" && record.verdict !== "OK"
+      ? all.filter(({ label }) => !harmless.includes(label))
+      : [];
   const boxes = all.filter((box) => !dropped.includes(box));
   if (boxes.length === edits.at(-1).length) return;
   editor.setBoxes(boxes);
@@ -160,7 +177,8 @@ $("review").oncancel = (event) => {
 };
 $("editor").addEventListener("pointerdown", () => document.activeElement.blur());
 addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
-  if (!record || $("boxes").hidden || target.matches("input:not([type=radio], [type=checkbox])")) return;
+  if (!record || $("boxes").hidden || target.matches("input:not([type=radio], [type=checkbox])"))
+    return;
   if (key === "Delete" || key === "Backspace") $("delete").click();
   else if (key === "z" && (ctrlKey || metaKey)) undo();
   else if (/^\d$/.test(key)) $("classes").children[(Number(key) + 9) % 10]?.click();

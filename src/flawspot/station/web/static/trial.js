@@ -4,7 +4,11 @@ import { call } from "./calling.js";
 import { $, item, latestOnly } from "./elements.js";
 import { markedPicture } from "./marks.js";
 
-const SENTENCES = { OK: "It would pass.", NG: "It would be rejected.", ERROR: "It could not be judged." };
+const SENTENCES = {
+  OK: "It would pass.",
+  NG: "It would be rejected.",
+  ERROR: "It could not be judged.",
+};
 
 let file;
 
@@ -14,13 +18,18 @@ const run = latestOnly(async (isLatest) => {
   $("trial-picture").replaceChildren();
   $("trial-reasons").replaceChildren();
   try {
-    const found = await call("POST", `/try?recipe=${encodeURIComponent($("trial-recipe").value)}`, file);
+    const found = await call(
+      "POST",
+      `/try?recipe=${encodeURIComponent($("trial-recipe").value)}`,
+      file,
+    );
     if (!isLatest()) return;
     $("trial-result").textContent = SENTENCES[found.would_be];
     $("trial-picture").replaceChildren(markedPicture(found.picture, found.size, found.reasons));
     $("trial-reasons").replaceChildren(...found.reasons.map(({ message }) => item(message)));
   } catch (error) {
-    if (isLatest()) $("trial-result").textContent = `${file.name}: ${error.message.replace(/^image: /, "")}`;
+    if (isLatest())
+      $("trial-result").textContent = `${file.name}: ${error.message.replace(/^image: /, "")}`;
   }
 });
 
