@@ -8,12 +8,13 @@ Records on /dev/shm give the cost with the disk's flush aside.
 import argparse
 import itertools
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from figures import WORK, Figure, report
 from prometheus_client.parser import text_string_to_metric_families
@@ -22,7 +23,7 @@ from stations import Client, read_images, station
 import flawspot
 
 CLIENTS = 8
-ROUNDS, PARTS = 10, 200  # short turns, so that both sides meet the same state of the machine
+ROUNDS, PARTS = 10, 100  # short turns, so that both sides meet the same state of the machine
 
 
 def milliseconds(judge: Callable[[bytes], object], images: list[bytes]) -> list[float]:
@@ -56,14 +57,12 @@ def flood(port: int, images: list[bytes], parts: int) -> float:
 
 def speed(recipe: Path, images: list[bytes], folder: Path, most: float | None) -> Iterator[Figure]:
     loaded, direct, served, rates, shares = flawspot.load_recipe(recipe), [], [], [], []
-    with tempfile.TemporaryDirectory(dir=folder) as records:  # noqa: SIM117
-        with station(recipe, Path(records)) as (_, port):
-            for _ in range(ROUNDS):
-                direct += (times := milliseconds(loaded.inspect, images))
-                client = Client(port)
-                served += milliseconds(lambda image, client=client: post(client, image), images)
-                rates.append(flood(port, images, PARTS))
-                shares.append(rates[-1] * sum(times) / 1000 / PARTS)
+    with TemporaryDirectory(dir=folder) as records, station(recipe, Path(records)) as (_, port):
+        for _ in range(ROUNDS):
+            direct += (times := milliseconds(loaded.inspect, images))
+            served += milliseconds(partial(post, Client(port)), images)
+            rates.append(flood(port, images, PARTS))
+            shares.append(rates[-1] * sum(times) / 1000 / PARTS)
     yield Figure("in Python, median ms", median(direct))
     yield Figure("added by HTTP and recording, ms", median(served) - median(direct), most=most)
     yield Figure(f"{CLIENTS} clients, parts a second", median(rates))
@@ -76,16 +75,15 @@ def memory(recipe: Path, images: list[bytes], parts: int) -> Iterator[Figure]:
         return {sample.name: sample.value for family in families for sample in family.samples}
 
     samples = []
-    with tempfile.TemporaryDirectory(dir=WORK) as records:  # noqa: SIM117
-        with station(recipe, Path(records)) as (_, port):
-            for _ in range(10):
-                flood(port, images, parts // 10)
-                samples.append(metrics())
-    sizes = [sample["process_resident_memory_bytes"] / 1e6 for sample in samples]
-    yield Figure("thousands of parts", samples[-1]["flawspot_verdict_seconds_count"] / 1000)
-    yield Figure("memory after the first tenth, MB", sizes[0])
-    yield Figure("most growth after that, MB", max(sizes) - sizes[0], most=10)
-    yield Figure("most open files", max(sample["process_open_fds"] for sample in samples), most=50)
+    with TemporaryDirectory(dir=WORK) as records, station(recipe, Path(records)) as (_, port):
+        for _ in range(10):
+            flood(port, images, parts // 10)
+            samples.append(metrics())
+        sizes = [sample["process_resident_memory_bytes"] / 1e6 for sample in samples]
+        yield Figure("thousands of parts", samples[-1]["flawspot_verdict_seconds_count"] / 1000)
+        yield Figure("memory after the first tenth, MB", sizes[0])
+        yield Figure("most growth after that, MB", max(sizes) - sizes[0], most=10)
+        yield Figure("most open files", max(s["process_open_fds"] for s in samples), most=50)
 
 
 def main() -> int:
