@@ -8,12 +8,15 @@ if TYPE_CHECKING:
     from flawspot.api.anchors import anchors as anchors
     from flawspot.api.calibrate import calibrate as calibrate
     from flawspot.api.check import check as check
+    from flawspot.api.convert import convert as convert
     from flawspot.api.demo import demo as demo
     from flawspot.api.detect import detect as detect
     from flawspot.api.eval import eval as eval
     from flawspot.api.export import export as export
     from flawspot.api.inspect import inspect as inspect
     from flawspot.api.label import label as label
+    from flawspot.api.replay import replay as replay
+    from flawspot.api.serve import serve as serve
     from flawspot.api.teach import teach as teach
     from flawspot.api.train import train as train
     from flawspot.api.validate import validate as validate

@@ -2,7 +2,10 @@ import os
 import shutil
 import signal
 import subprocess
+from collections import Counter
 
+import cv2
+import numpy as np
 import pytest
 import safetensors.torch
 import timm
@@ -10,6 +13,7 @@ from helpers import FLAWSPOT, write_text
 
 import flawspot
 from flawspot.errors import FlawspotError
+from flawspot.images import fingerprint, read_image
 from flawspot.runtime.modelfile import read_model_file
 
 
@@ -60,6 +64,42 @@ def test_init_never_saves_a_worse_model(model_path, few_panels, tmp_path):
     result = flawspot.train(few_panels, out=tmp_path / "m", init=model_path, steps=4, config=config)
     assert result.metrics.ap50 > 0.8
     assert flawspot.load_model(result.model).manifest.training.steps == 0
+
+
+def deep_copy(panels, folder, gain_of):
+    data = shutil.copytree(panels, folder)
+    for number, photo in enumerate(sorted(data.glob("images/*"))):
+        values = read_image(photo).astype(np.uint16) * gain_of(number)
+        cv2.imwrite(photo.with_suffix(".png"), values[..., ::-1])
+        photo.unlink()
+    return data
+
+
+def test_12_bit_data_trains_as_its_8_bit_copy_and_fixes_the_scale(few_panels, tmp_path):
+    data = deep_copy(few_panels, tmp_path / "deep", lambda _: 16)
+    for source, out in ((few_panels, "plain"), (data, "m")):
+        flawspot.train(source, out=tmp_path / out, steps=2, from_scratch=True)
+    assert (
+        read_model_file(tmp_path / "m")[0].weights == read_model_file(tmp_path / "plain")[0].weights
+    )
+    dim = read_image(few_panels / "images" / "panel_000.jpg") // 8
+    model = flawspot.load_model(tmp_path / "m")
+    np.testing.assert_array_equal(model.read(dim.astype(np.uint16) * 16), dim)
+    assert flawspot.eval(model.path, data, split="all").scored.trained_on == 12
+
+
+def test_two_pixel_formats_in_one_folder_are_refused(few_panels, tmp_path):
+    data = deep_copy(few_panels, tmp_path / "deep", lambda number: 16 if number % 2 else 256)
+    with pytest.raises(FlawspotError, match="one pixel format"):
+        flawspot.train(data, out=tmp_path / "m", steps=1, from_scratch=True)
+
+
+def test_photos_of_one_part_stay_on_one_side(panels, tmp_path):
+    flawspot.train(panels / "data", out=tmp_path / "m", steps=1, from_scratch=True, part=r"_\d\d")
+    held_out = flawspot.load_model(tmp_path / "m").manifest.training.validated_on
+    photos = (panels / "data" / "images").iterdir()
+    tens = Counter(p.stem[:-1] for p in photos if fingerprint(read_image(p)) in held_out)
+    assert set(tens.values()) == {10}
 
 
 def test_a_local_backbone_is_used_and_its_stem_stays_frozen(few_panels, tmp_path):

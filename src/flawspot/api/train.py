@@ -51,6 +51,7 @@ def train(
     images: PathLike | None = None,
     format: Format | None = None,
     unlabelled: Unlabelled | None = None,
+    part: str | None = None,
     started: float | None = None,
 ) -> Training:
     """Train a detector on labelled data and save the best one at `out`.
@@ -59,6 +60,7 @@ def train(
     `fast` takes 5 minutes and the published presets take their published length.
     `settings` are laid over the file `config`, and that over the preset.
     The minutes count from this call, or from `started`, a reading of `time.monotonic`.
+    `part` is a regular expression for what names a physical part, which stays on one side.
     `resume` goes on with a run that was cut off, with that run's settings and length.
     Ctrl-C saves the best model so far, and then raises KeyboardInterrupt as usual.
     """
@@ -83,7 +85,7 @@ def train(
         chosen = _settings(preset, file, settings, earlier)
 
     dataset = read_data(data, images, format, unlabelled)
-    split, classes = split_and_classes(dataset, seed, chosen, earlier)
+    split, classes = split_and_classes(dataset, seed, chosen, earlier, part)
     if saved:
         resuming.check_data(saved, Path(data), split, classes)
     else:
@@ -134,7 +136,11 @@ def check_seed(seed: int) -> None:
 
 
 def split_and_classes(
-    dataset: Dataset, seed: int, config: TrainConfig, earlier: Manifest | None = None
+    dataset: Dataset,
+    seed: int,
+    config: TrainConfig,
+    earlier: Manifest | None = None,
+    part: str | None = None,
 ) -> tuple[TrainingSplit, tuple[str, ...]]:
     require_images(dataset)
     trained, sides = set[str](), (set[str](), set[str]())
@@ -144,7 +150,7 @@ def split_and_classes(
             (set(record.validated_on), set(record.kept_for_test)),
         )
     shares = config.validation_share, config.test_share
-    split = split_for_training(dataset, seed, trained, shares, sides)
+    split = split_for_training(dataset, seed, trained, shares, sides, part)
     classes = _choose_classes(dataset, split, earlier)
     _describe(dataset, split)
     return split, classes
@@ -211,4 +217,4 @@ def _describe(dataset: Dataset, split: TrainingSplit) -> None:
         log.warning("The data's validation split is not used: it has no labels, or was trained on.")
     if split.copies_dropped:
         copies = count(split.copies_dropped, "training image")
-        log.warning("Left out: %s also found in the validation or test split.", copies)
+        log.warning("Left out: %s of a part that the validation or test split has.", copies)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import flawspot
 from flawspot.cli import data, station
-from flawspot.cli.options import add_data, add_json, add_reading
+from flawspot.cli.options import add_data, add_json, add_part, add_reading
 from flawspot.errors import FlawspotError
 
 
@@ -65,6 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     train = command("train", "train a detector on labelled data")
     add_data(train)
+    add_part(train)
     _add_training(train)
 
     evaluate = command("eval", "score a model on labelled data")
@@ -152,7 +153,7 @@ def _add_parts(parser: argparse.ArgumentParser) -> None:
     add("parts", nargs="?", metavar="PARTS", help="labelled data; or use --good and --bad")
     add("--good", action="append", metavar="DIR", help="photos of good parts; may be repeated")
     add("--bad", action="append", metavar="DIR", help="photos of bad parts; may be repeated")
-    add("--part", metavar="REGEX", help="what names the part in a file's name, such as 'SN[0-9]+'")
+    add_part(parser)
     add_json(parser)
     add_reading(parser)
 

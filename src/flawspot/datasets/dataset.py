@@ -42,6 +42,7 @@ class Sample:
     labelled: bool = True  # False: no label file or entry, and so taken as good by convention
     coco: CocoIds | None = None
     sketch: bytes = field(default=b"", repr=False)  # for finding near-duplicates
+    span: tuple[int, int] | None = None  # the lowest and highest value of a 16-bit image
 
     def class_ids(self, classes: Sequence[str]) -> np.typing.NDArray[np.intp]:
         return np.array([classes.index(label) for label in self.labels], np.intp)

@@ -28,7 +28,7 @@ from flawspot.datasets.pairing import pair
 from flawspot.datasets.placing import SIDEWAYS, fits_only_upright, place, states_sideways
 from flawspot.decoding.formats import FORMATS
 from flawspot.errors import DataError, ImageError
-from flawspot.images import fingerprint, read_image
+from flawspot.images import fingerprint, read_image, read_values
 
 _DECODERS = 4  # each holds one decoded image
 _ONE_AT_A_TIME = 30_000_000  # pixels, or bytes
@@ -99,11 +99,19 @@ def _decode(images: Sequence[Path], problems: list[Problem]) -> dict[Path, Sampl
 
 
 def _unlabelled(image: Path) -> Sample:
-    pixels = read_image(image)
+    pixels = read_image(values := read_values(image))
     height, width = pixels.shape[:2]
-    known_by = fingerprint(pixels)
     return Sample(
-        image, width, height, known_by, _NO_BOXES, (), _NO_FLAGS, None, False, None, sketch(pixels)
+        path=image,
+        width=width,
+        height=height,
+        fingerprint=fingerprint(pixels),
+        boxes=_NO_BOXES,
+        labels=(),
+        crowd=_NO_FLAGS,
+        labelled=False,
+        sketch=sketch(pixels),
+        span=(int(values.min()), int(values.max())) if values.dtype == np.uint16 else None,
     )
 
 

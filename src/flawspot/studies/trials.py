@@ -14,7 +14,7 @@ from flawspot.evaluation.matching import ScoredImage, score_image
 from flawspot.evaluation.metrics import MIN_SCORE, Metrics, measure
 from flawspot.evaluation.thresholds import ANY_SCORES, choose_thresholds
 from flawspot.files import write_atomically
-from flawspot.images import Pixels, read_image
+from flawspot.images import ImageSource, read_image
 from flawspot.runtime.model import load_model
 from flawspot.studies.designs import Row
 from flawspot.training.budget import Length
@@ -23,7 +23,7 @@ from flawspot.training.progress import loss_curve
 from flawspot.training.rivals import Rival
 from flawspot.training.run import Run
 
-Detect = Callable[[Pixels, float], Detections]
+Detect = Callable[[ImageSource, float], Detections]
 
 
 class Outcome(BaseModel):
@@ -87,8 +87,9 @@ class Trial:
             return load_model(self.job.out).detect
         rival = Rival(self.row.rival, self.job)
         rival.load(self.job.out)
-        return rival.detector
+        levels = rival.detector.preprocessing.levels
+        return lambda image, least: rival.detector(read_image(image, levels), least)
 
     def _score(self, samples: Sequence[Sample]) -> list[ScoredImage]:
         detect, classes = self.detector(), self.job.classes
-        return [score_image(s, detect(read_image(s.path), MIN_SCORE), classes) for s in samples]
+        return [score_image(s, detect(s.path, MIN_SCORE), classes) for s in samples]

@@ -69,7 +69,7 @@ def assemble(job: Job) -> Parts:
 
 
 def _fast(job: Job, config: FastConfig) -> Parts:
-    preprocessing, spec = plan(job.split.train, config, job.earlier)
+    preprocessing, spec = plan(job.split.train, config, job.earlier, job.split.val)
     assert isinstance(spec, FastSpec)
     if job.init:
         network = stored_network(job.init[1], len(job.classes), job.init[0])
@@ -90,7 +90,7 @@ def _fast(job: Job, config: FastConfig) -> Parts:
 
 
 def _yolo(job: Job, config: YoloConfig) -> Parts:
-    preprocessing, spec = plan_yolo(job.split.train, config, job.seed, job.earlier)
+    preprocessing, spec = plan_yolo(job.split.train, config, job.seed, job.earlier, job.split.val)
     if job.resumed and isinstance(job.resumed.facts.network, YoloSpec):
         network = Network(spec := job.resumed.facts.network, len(job.classes))
     elif job.init:

@@ -8,6 +8,8 @@ import numpy as np
 from flawspot.boxes import Floats, areas, sides
 from flawspot.datasets.anchors import cluster
 from flawspot.datasets.dataset import Sample
+from flawspot.decoding.depth import Levels, levels_for
+from flawspot.errors import DataError
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.runtime.manifest import (
     ANCHORS_A_CELL,
@@ -18,6 +20,7 @@ from flawspot.runtime.manifest import (
     YoloSpec,
 )
 from flawspot.training.config import FastConfig, YoloConfig
+from flawspot.wording import count
 
 # All in network pixels.
 _TYPICAL_OBJECT = 24  # the median object is shrunk no further than this,
@@ -31,11 +34,15 @@ _TILE = 1280
 
 
 def plan(
-    samples: Sequence[Sample], config: FastConfig, earlier: Manifest | None = None
+    samples: Sequence[Sample],
+    config: FastConfig,
+    earlier: Manifest | None = None,
+    others: Sequence[Sample] = (),
 ) -> tuple[Preprocessing, NetworkSpec]:
     """What `config` leaves open is chosen from the labels of `samples`.
 
     A model that is continued keeps its network, and its scale unless the labels need another.
+    `others` are images that the model must be able to read too.
     """
     boxes = np.concatenate([sample.boxes[~sample.crowd] for sample in samples])
     image_sides = [max(sample.width, sample.height) for sample in samples]
@@ -51,15 +58,22 @@ def plan(
     fresh = FastSpec(backbone=config.backbone, strides=strides, width=config.width)
     network = earlier.network if earlier else fresh
     multiple, tile = max(network.strides), max(_TILE, 2 * crop)
-    return Preprocessing(scale=scale, multiple=multiple, crop=crop, tile=tile), network
+    levels = _choose_levels([*samples, *others], earlier)
+    return Preprocessing(
+        scale=scale, multiple=multiple, crop=crop, tile=tile, levels=levels
+    ), network
 
 
 def plan_yolo(
-    samples: Sequence[Sample], config: YoloConfig, seed: int, earlier: Manifest | None = None
+    samples: Sequence[Sample],
+    config: YoloConfig,
+    seed: int,
+    earlier: Manifest | None = None,
+    others: Sequence[Sample] = (),
 ) -> tuple[Preprocessing, YoloSpec]:
     """Anchors come from the labels as the network sees them. A continued model keeps its own."""
-    size = config.size
-    preprocessing = Preprocessing(size=size, multiple=32, crop=size, tile=size)
+    size, levels = config.size, _choose_levels([*samples, *others], earlier)
+    preprocessing = Preprocessing(size=size, multiple=32, crop=size, tile=size, levels=levels)
     if earlier and isinstance(earlier.network, YoloSpec):
         return preprocessing, earlier.network
     strides: Strides = (4, 8, 16, 32) if config.fourth_scale else (8, 16, 32)
@@ -73,6 +87,24 @@ def plan_yolo(
         cbam=config.cbam,
         anchors=tuple((float(f"{w:.4g}"), float(f"{h:.4g}")) for w, h in anchors),
     )
+
+
+def _choose_levels(samples: Sequence[Sample], earlier: Manifest | None) -> Levels | None:
+    """A continued model keeps its own, if they hold the new images."""
+    before = earlier.preprocessing.levels if earlier else None
+    if not (spans := {sample.path: sample.span for sample in samples if sample.span}):
+        return before
+    lowest, highest = min(s[0] for s in spans.values()), max(s[1] for s in spans.values())
+    holds = before and before[0] <= lowest and highest <= before[1]
+    black, white = before if before and holds else levels_for(lowest, highest)
+    # A dark frame or two are real. Many come from another pixel format.
+    dark = [path for path, span in spans.items() if span[1] - black <= (white - black) / 16]
+    if len(dark) > len(spans) / 10 and white > 255:
+        raise DataError(
+            f"{dark[0]}: its values reach {spans[dark[0]][1]}, and those of other images "
+            f"{white}; {count(len(dark), 'image')} would be nearly black. Save all in one pixel format"
+        )
+    return black, white
 
 
 def _choose_scale(boxes: Floats, image_side: float) -> float:

@@ -112,7 +112,9 @@ class Rival:
         assert isinstance(job.config, YoloConfig)
         self._job, self._config = job, job.config
         torch.manual_seed(job.seed)
-        self._preprocessing, spec = plan_yolo(job.split.train, job.config, job.seed)
+        self._preprocessing, spec = plan_yolo(
+            job.split.train, job.config, job.seed, None, job.split.val
+        )
         self._network = RivalNetwork(kind, spec, len(job.classes), job.config).eval()
         self.cost: Cost = measure_cost(self._network, job.config.size, at_full_size=True)
         self.detector = Detector(self._run, job.classes, self._preprocessing, job.config.nms_iou)
