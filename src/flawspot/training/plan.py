@@ -102,7 +102,8 @@ def _choose_levels(samples: Sequence[Sample], earlier: Manifest | None) -> Level
     if len(dark) > len(spans) / 10 and white > 255:
         raise DataError(
             f"{dark[0]}: its values reach {spans[dark[0]][1]}, and those of other images "
-            f"{white}; {count(len(dark), 'image')} would be nearly black. Save all in one pixel format"
+            f"{white}; {count(len(dark), 'image')} would be nearly black. "
+            "Save all in one pixel format"
         )
     return black, white
 
