@@ -11,6 +11,7 @@ import flawspot
 from flawspot.synthetic.folders import write_labelled, write_photos
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run two at a time, and idle threads spin
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
