@@ -30,8 +30,8 @@ def test_a_report_replaces_a_report_and_nothing_else(tmp_path):
     [
         ("zoom = 1.5".encode("utf-16"), "not in UTF-8"),
         ("# Größe".encode("cp1252"), "not in UTF-8"),
-        (b"flip = true\r\nzoom = 1,5\r\n", "line 2.*`zoom = 1,5`; write decimals with a point"),
-        ("name = \u201cclamp\u201d".encode(), "line 1.*clamp"),
+        (b"flip = true\r\nzoom = 1,5\r\n", "line 2.*; write decimals with a point"),
+        ("name = \u201cclamp\u201d".encode(), "line 1.*plain quotation marks"),
         (b"a = " + b"[" * 5000, "nested past the limit"),
         (b'a.b."c d".' * 9000 + b"e = 1", "nested past the limit"),
         (b"#" * (5 << 20), "limit of 4 MiB"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from flawspot.api.export import export as export
     from flawspot.api.inspect import inspect as inspect
     from flawspot.api.label import label as label
+    from flawspot.api.records import records as records
     from flawspot.api.replay import replay as replay
     from flawspot.api.serve import serve as serve
     from flawspot.api.teach import teach as teach
@@ -30,8 +31,8 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing flawspot, and `flawspot --help`, cost nothing.
 _COMMANDS = (
-    "ablate anchors calibrate check convert demo detect eval export inspect label replay serve "
-    "teach train validate"
+    "ablate anchors calibrate check convert demo detect eval export inspect label records replay "
+    "serve teach train validate"
 )
 _HOMES = {
     **{name: f"api.{name}" for name in _COMMANDS.split()},

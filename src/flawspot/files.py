@@ -56,15 +56,16 @@ def read_toml(path: Path, error_type: type[FlawspotError] = FlawspotError) -> di
     except RecursionError as error:
         raise error_type(f"{path}: its tables or lists are nested past the limit") from error
     except ValueError as error:
-        raise error_type(f"{path}: not valid TOML: {error}{_quoted_line(text, error)}") from error
+        raise error_type(f"{path}: not valid TOML: {error}{_hint(text, error)}") from error
 
 
-def _quoted_line(text: str, error: ValueError) -> str:
-    if not (place := re.search(r"at line (\d+)", str(error))):
-        return ""
-    line = text.split("\n")[int(place[1]) - 1].strip()[:80]
-    hint = "; write decimals with a point" if re.search(r"=\s*\d+,\d", line) else ""
-    return f", in `{line}`{hint}"
+def _hint(text: str, error: ValueError) -> str:
+    """The line itself is not shown, since it may hold a password."""
+    place = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if re.search(r"=\s*\d+,\d", line):
+        return "; write decimals with a point"
+    return "; use plain quotation marks" if re.search("[\u2018-\u201e]", line) else ""
 
 
 def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
