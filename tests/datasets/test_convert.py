@@ -110,6 +110,14 @@ def test_it_never_writes_into_its_input(out, cause, tmp_path):
         flawspot.convert(data, to="yolo", out=tmp_path / out)
 
 
+def test_it_does_not_write_where_a_main_files_images_are_sought(tmp_path):
+    write_image(tmp_path / "images" / "a.png")
+    file = write_text(tmp_path / "annotations" / "all.json", exports.COCO_SHAPES)
+    with pytest.raises(FlawspotError, match="inside"):
+        flawspot.convert(file, to="yolo", out=tmp_path / "new")
+    assert flawspot.convert(file, to="yolo", out=tmp_path / "new", images=tmp_path / "images").boxes
+
+
 def test_a_failure_leaves_nothing_behind(tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")

@@ -110,6 +110,7 @@ def csv_row(row):
         (cvat_image('<skeleton label="dent"/>'), "<skeleton> is not a shape"),
         (cvat_image('<points label="dent" points="3,4"/>'), "single point"),
         (cvat_image('<box label="dent" xtl="1,234"/>'), "decimals or thousands"),
+        (("a.xml", "<annotation><segmented>1</segmented></annotation>"), "`segmented` but"),
         (studio_task({"result": [{"value": {"choices": ["bad"]}}]}), "tagged 'bad'"),
         (studio_task({"result": [rectangle()]}, {"result": []}), "annotations that differ"),
         (studio_task({"result": [rectangle(400)]}), "percentages from 0 to 100, not pixels"),
@@ -134,6 +135,8 @@ def test_what_cannot_be_made_a_box_costs_its_image_and_is_named(file, cause, tmp
         (cvat_image('<tag label="OK"/>'), [0]),
         (studio_task({"result": []}), [0]),
         (studio_task(), []),
+        (studio_task({"result": [rectangle()]}, image="/data/1/a.png", name="a.png"), [1]),
+        (studio_task({"result": [rectangle()]}, image="/uploaded/?filepath=1%2Fa.png"), [1]),
         (studio_task({"result": [], "was_cancelled": True}), []),
         (studio_task({"result": []}, {"result": [rectangle()], "ground_truth": True}), [1]),
     ],
@@ -143,11 +146,32 @@ def test_only_finished_work_makes_a_good_part(file, boxes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"), [(",dent,0,1,0,1", "ImageID is empty"), ('a,"dent\nb,x,0,1,0,1', "quote")]
+    ("row", "cause"),
+    [
+        (",dent,0,1,0,1", "ImageID is empty"),
+        ('a,"dent\nb,x,0,1,0,1', "quote"),
+        ("2.02401E+13,dent,0,1,0,1", "has rounded an ImageID"),
+    ],
 )
 def test_a_row_that_could_be_any_images_stops_the_reading(row, cause, tmp_path):
     with pytest.raises(DataError, match=rf"all\.csv: .*{cause}"):
         read_one(tmp_path, *csv_row(row))
+
+
+def test_open_images_boxes_without_their_header_stop_the_reading(tmp_path):
+    write_text(tmp_path / "test-annotations-bbox.csv", "b,dent,0,1,0,1")
+    with pytest.raises(DataError, match=r"bbox\.csv: .*header"):
+        read_one(tmp_path, *csv_row("a,dent,0,1,0,1"))
+
+
+def test_open_images_names_may_come_from_fiftyones_list(tmp_path):
+    write_text(tmp_path / "metadata" / "classes.csv", "/m/01,dent")
+    assert read_one(tmp_path, *csv_row("a,/m/01,0,1,0,1")).classes == ("dent",)
+
+
+@pytest.mark.parametrize("row", ["0 0,1 0,1 0.2 0.2", "0,.1,.1,.2,.2", "0, 0.1, 0.1, 0.2, 0.2,"])
+def test_commas_beside_decimal_points_never_make_a_box_a_polygon(row, tmp_path):
+    assert read_one(tmp_path, "a.txt", row).samples[0].boxes.tolist() == [[0, 0, 12.8, 9.6]]
 
 
 def test_open_images_groups_are_crowds_and_its_files_are_splits(tmp_path):

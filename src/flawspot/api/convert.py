@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from flawspot.api.data import read_data, require_images
+from flawspot.datasets.archives import is_zip
 from flawspot.datasets.dataset import Format, Problem, Unlabelled, count_labels
+from flawspot.datasets.discovery import data_folder
 from flawspot.datasets.writing import WRITERS, Files, Target, files_for
 from flawspot.errors import FlawspotError
 from flawspot.files import PathLike, check_output
@@ -43,7 +45,8 @@ def convert(
     """Write labelled data in another format, with copies of its images, to a new folder."""
     if to not in WRITERS:
         raise FlawspotError(f"--to must be one of {', '.join(WRITERS)}, not '{to}'")
-    _check_folder(out, [Path(path) for path in (data, images) if path])
+    searched = Path(data) if images or is_zip(Path(data)) else data_folder(Path(data))
+    _check_folder(out, [Path(path).resolve() for path in (searched, images) if path])
     dataset = read_data(data, images, format, unlabelled)
     require_images(dataset)
     _write_folder(Path(out), files_for(dataset, to))
@@ -61,7 +64,7 @@ def _check_folder(out: PathLike, inputs: list[Path]) -> None:
     if (folder := Path(out).resolve()).is_file() or any(folder.glob("[!.]*")):
         raise FlawspotError(f"{out}: already holds something; give --out a new or empty folder")
     for path in inputs:
-        if folder.is_relative_to(path.resolve()):
+        if folder.is_relative_to(path):
             raise FlawspotError(f"{out}: is inside {path}, which would then hold every image twice")
     check_output(folder / "labels")
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,7 @@ _READERS: dict[Format, tuple[tuple[str, ...], Any]] = {
 }
 _FILE_FOR_EACH_IMAGE = ("voc", "labelme", "yolo")
 _MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}  # VOC's; named like their photos
+_RUNS = {("runs", task) for task in ("detect", "segment", "obb", "pose")}  # Ultralytics' output
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def discover(
     roots, files = _search(source, main, inside)
     images = [
         file
-        for file in (walk(image_folder) if image_folder else files)
+        for file in (_files(image_folder) if image_folder else files)
         if has_image_name(file) and file.parent.name not in _MASK_FOLDERS
     ]
     image_names = {folded(name) for image in images for name in (image.stem, image.name)}
@@ -110,14 +112,26 @@ def discover(
     return Discovery(kind, roots, images, reading, description, found.entries(kind) + neighbours)
 
 
+def data_folder(source: Path) -> Path:
+    """The folder itself, or the one in which a main file's images are sought."""
+    if not source.is_file():
+        return source
+    own = source.parent.resolve()
+    in_own_folder = source.suffix.lower() in _PARSERS and own.name.lower() == "annotations"
+    return own.parent if in_own_folder else source.parent
+
+
+def _files(root: Path) -> list[Path]:
+    """Without a model's predictions, which look just like labelled images."""
+    depth = len(root.parts)
+    return [file for file in walk(root) if _RUNS.isdisjoint(pairwise(file.parts[depth:]))]
+
+
 def _search(source: Path, main: Path | None, inside: Path | None) -> tuple[list[Path], list[Path]]:
     """The folders that hold the data, and their files."""
-    folder = source if source.is_dir() else source.parent
+    files = _files(folder := data_folder(source))
     if source.suffix.lower() in _PARSERS and source.is_file():
-        in_own_folder = folder.resolve().name.lower() == "annotations"
-        folder = folder.resolve().parent if in_own_folder else folder
-        return [folder], list(walk(folder))
-    files = list(walk(folder))
+        return [folder], files
     top = [file for file in files if len(file.parts) == len(folder.parts) + 1]
     if main or any(is_main_file(file) or file.name.lower() == "train.txt" for file in top):
         named = describe(top, main, inside).folders({file.name for file in files}, inside)
@@ -130,7 +144,7 @@ def _search(source: Path, main: Path | None, inside: Path | None) -> tuple[list[
         }
         if elsewhere:
             roots = [own, *elsewhere]
-            return roots, list(dict.fromkeys(file for root in roots for file in walk(root)))
+            return roots, list(dict.fromkeys(file for root in roots for file in _files(root)))
     return [folder], files
 
 
@@ -177,6 +191,8 @@ class _LabelFiles:
                     return
             if self._has_image(file) and suffix in (".xml", ".json"):
                 raise ValueError("is named like an image's labels, but is in no known format")
+            if suffix == ".csv" and "annotations-bbox" in file.name.lower():
+                raise ValueError("is named like Open Images boxes, but lacks their header row")
         if entry.fault:
             self._broken.append((entry, kind))
 

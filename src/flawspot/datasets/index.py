@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path, PurePath, PureWindowsPath
+from urllib.parse import unquote
 
 from flawspot.datasets.dataset import SPLITS, Problem, Split, split_in_name, split_named
 from flawspot.datasets.discovery import Discovery
@@ -25,6 +26,9 @@ class ImageIndex:
         self._image_folders = {image.parent for image in found.images}
         self._image_folder_names = {folded(folder.name) for folder in self._image_folders}
         self._label_folder_names = {folded(e.file.parent.name) for e in found.reading.entries}
+        self._place = cache(_place)
+        mirrors = (f for f in self._image_folders if len(self._place(f)) < len(f.parts))
+        self._image_places = set(map(self._place, mirrors))
         self._by_tail: dict[int, dict[tuple[str, ...], list[Path]]] = {}  # for a list of namesakes
         self._folder_split = cache(self._split_of_folder)
         self._folder_splits = set(map(self._folder_split, self._image_folders))
@@ -38,8 +42,8 @@ class ImageIndex:
         split = self.split_of_entry(entry)
         for namesakes in self._namesakes(entry, written):
             if len(namesakes) > _FEW_NAMESAKES:
-                folder = [*entry.file.parent.parts, *written.parent.parts * entry.listed]
-                namesakes = self._in_likest_folders(namesakes, folder)
+                place = self._place(entry.file.parent) + _place(written.parent) * entry.listed
+                namesakes = self._in_likest_folders(namesakes, place)
             candidates = [c for c in namesakes if self._may_pair(entry, written, split, c)]
             if len(candidates) > 1:
                 ranks = [self._rank(entry, written, split, c) for c in candidates]
@@ -67,6 +71,7 @@ class ImageIndex:
         for name in (written.name, written.stem):
             yield self._by_stem.get(folded(name), [])
         for name in (*own, written.stem):
+            yield self._by_stem.get(folded(unquote(name)), [])
             if original := before_upload(name):
                 yield self._by_upload.get(original, [])
 
@@ -74,12 +79,12 @@ class ImageIndex:
     def _by_upload(self) -> dict[str, list[Path]]:
         return _grouped(self._found.images, lambda image: as_uploaded(image.stem))
 
-    def _in_likest_folders(self, namesakes: list[Path], folder: Iterable[str]) -> list[Path]:
+    def _in_likest_folders(self, namesakes: list[Path], place: tuple[str, ...]) -> list[Path]:
         by_tail = self._by_tail.setdefault(id(namesakes), {})
         for image in () if by_tail else namesakes:
-            for tail in _tails(image.parent.parts):
+            for tail in _tails(self._place(image.parent)):
                 by_tail.setdefault(tail, []).append(image)
-        return next(by_tail[tail] for tail in _tails(folder) if tail in by_tail)
+        return next(by_tail[tail] for tail in _tails(place) if tail in by_tail)
 
     def _may_pair(self, entry: Entry, written: PurePath, split: Split | None, image: Path) -> bool:
         """False for a namesake that is evidently another picture."""
@@ -93,6 +98,9 @@ class ImageIndex:
             # Files that split one folder between them do not make its name a split.
             return split not in self._folder_splits or self._fits(split, image)
         if folder in self._image_folders:  # these labels lie beside their images
+            return False
+        place = self._place(folder)  # `left/labels` is for `left/images`, if there is one
+        if place in self._image_places and self._place(image.parent)[: len(place)] != place:
             return False
         own = folded(folder.name)
         mirrored = own in self._image_folder_names or theirs in self._label_folder_names
@@ -151,7 +159,11 @@ def _grouped(images: Iterable[Path], key: Callable[[Path], str]) -> dict[str, li
     return groups
 
 
-def _tails(folder: Iterable[str]) -> Iterator[tuple[str, ...]]:
+def _place(folder: PurePath) -> tuple[str, ...]:
+    """Equal for a folder of labels and the folder of images that mirrors it."""
+    return tuple(name for part in folder.parts if (name := folded(part)) not in _TELL_NOTHING)
+
+
+def _tails(parts: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     """The longest first, down to the empty one."""
-    parts = tuple(name for part in folder if (name := folded(part)) not in _TELL_NOTHING)
     return (parts[cut:] for cut in range(len(parts) + 1))

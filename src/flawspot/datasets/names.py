@@ -3,12 +3,16 @@
 import re
 import unicodedata
 from pathlib import Path
+from urllib.parse import unquote
 
 from flawspot.errors import DataError, FlawspotError
 
 # Label Studio puts eight hexadecimal digits before an upload's name. A date is not that.
-_UPLOAD_PREFIX = re.compile(r"^(?!(19|20)\d{6})[0-9a-f]{8}(-|__)")
-_ADDED = re.compile(r"(\.(txt|xml|json|jpe?g|png|bmp|tiff?|webp)|\(\d+\)|(- )?\bcopy( \d+)?)$")
+_UPLOAD_PREFIX = re.compile(r"^(?!20[0-4]\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
+_ADDED = re.compile(
+    r"(\.(txt|xml|json|jpe?g|png|bmp|tiff?|webp)|\(\d+\)|(- )?\bcopy( \d+)?"
+    r"|_[a-z]{3,4}\.rf\.[0-9a-f]+)$"  # the last is Roboflow's
+)
 
 
 def folded(name: str) -> str:
@@ -17,9 +21,15 @@ def folded(name: str) -> str:
 
 
 def before_upload(name: str) -> str | None:
-    """An upload's name without its prefix, to compare with `as_uploaded`."""
-    plain, prefixed = _UPLOAD_PREFIX.subn("", folded(name))
-    return as_uploaded(plain) if prefixed else None
+    """A name that Label Studio has changed, to compare with `as_uploaded`."""
+    plain = _out_of_address(name)
+    return as_uploaded(plain) if plain != folded(name) else None
+
+
+def _out_of_address(name: str) -> str:
+    """Label Studio names its files after the end of an address, as in `0c1f9ab2__lot%5Ca%20b`."""
+    last = re.split(r"[/\\]|\?d=", unquote(name))[-1]
+    return _UPLOAD_PREFIX.sub("", folded(last))
 
 
 def as_uploaded(name: str) -> str:
@@ -29,7 +39,7 @@ def as_uploaded(name: str) -> str:
 
 def loosely(name: str) -> str:
     """Equal for names that may mean the same photo: enough to doubt, but not to pair."""
-    name = _UPLOAD_PREFIX.sub("", folded(name))
+    name = _out_of_address(name)
     for _ in range(3):  # as in `a (1).txt.txt`
         name = _ADDED.sub("", name.rstrip())
     words = re.findall(r"\d+|[^\W\d_]", unicodedata.normalize("NFKD", name))

@@ -79,10 +79,16 @@ def _doubts(
         for e in strays
         if e.labels or e.fault or not e.listed
     }
-    paired = {image.with_suffix(""): image for image, entry in entries.items() if not entry.listed}
+    paired, label_folders = {}, defaultdict(set)
+    for image, entry in entries.items():
+        if not entry.listed:
+            paired[entry.file.parent, image.stem] = image
+            label_folders[image.parent].add(entry.file.parent)
     for image in bare:
-        if twin := paired.get(image.with_suffix("")):
-            cause = f"{twin.name} has the same stem, and {entries[twin].file} may be meant for both"
+        # Its own label file would have had the same name in the same folder.
+        twins = (paired.get((folder, image.stem)) for folder in label_folders[image.parent])
+        if twin := next(filter(None, twins), None):
+            cause = f"{twin} has the same stem, and {entries[twin].file} may be meant for both"
         elif file := stray_files.get(loosely(image.stem)):
             cause = f"{file} was not used and may hold its labels"
         else:

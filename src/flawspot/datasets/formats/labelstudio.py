@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from flawspot.datasets.formats.entries import (
     Entry,
@@ -41,6 +41,7 @@ def read(file: Path, document: Any) -> Reading:
     reading = Reading()
     for task in _as_list(document):
         names = list(dict.fromkeys(_image_names(task["data"] if _is_full(task) else task)))
+        names = [name for name in names if "/" in name] or names  # a bare one is then a caption
         if not names:
             raise ValueError(f"task {task.get('id')} names no image file")
         entries = [Entry(file, name, fractions=True, listed=True) for name in names]
@@ -70,7 +71,8 @@ def _image_names(data: Any) -> Iterator[str]:
                 address = urlsplit(text)
             except ValueError:  # some other text
                 continue
-            names = (*parse_qs(address.query).get("d", ()), unquote(address.path), text)
+            paths = (path for key, path in parse_qsl(address.query) if key in ("d", "filepath"))
+            names = (*paths, unquote(address.path), text)
             if name := next((name for name in names if has_image_name(Path(name))), None):
                 yield name
 

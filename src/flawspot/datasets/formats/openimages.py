@@ -11,6 +11,8 @@ from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name,
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _COLUMNS = ("imageid", "labelname", *_CORNERS)
 _DELIMITERS = ",;\t|"  # a spreadsheet saves with its country's
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")  # what a spreadsheet makes of a long number
+_NAMES_FILE = re.compile(r"(.*class-descriptions.*|classes)\.csv")  # the second is FiftyOne's
 
 
 def is_document(start: str) -> bool:
@@ -61,6 +63,8 @@ def read(file: Path, start: str) -> Reading:
             raise ValueError(f"line {line}: a cell has several lines, or a quote is not closed")
         if not (image := cells.get("imageid")):
             raise ValueError(f"line {line}: ImageID is empty, so its box could be any image's")
+        if _ROUNDED.fullmatch(image):
+            raise ValueError(f"line {line}: a spreadsheet has rounded an ImageID to {image}")
         if image.lower() == "imageid":  # two files were joined
             if _header(row) != header:
                 raise ValueError(f"line {line}: a second header has other columns")
@@ -80,7 +84,7 @@ def name_classes(reading: Reading, files: Iterable[Path]) -> None:
     """Replace ids such as `/m/0k4j` with their names in `class-descriptions.csv`."""
     names: dict[str, str] = {}
     for file in files:
-        if file.suffix.lower() == ".csv" and "class-descriptions" in file.name.lower():
+        if _NAMES_FILE.fullmatch(file.name.lower()):
             with naming(file):
                 text = read_text(file, MOST_TEXT)
                 delimiter = max(_DELIMITERS, key=text.partition("\n")[0].count)

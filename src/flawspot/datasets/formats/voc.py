@@ -25,6 +25,8 @@ def read(file: Path, root: Element) -> Reading:
             entry.labels += [Label(class_name(item.findtext("name")), box, crowd) for box in boxes]
         if not entry.labels and root.find(".//xmin") is not None:
             raise ValueError("a box is not inside an <object>")
+        if not entry.labels and root.findtext("segmented", "").strip() == "1":  # CVAT's polygons
+            raise ValueError("it is `segmented` but has no box; export masks as COCO or CVAT XML")
     return Reading([entry])
 
 

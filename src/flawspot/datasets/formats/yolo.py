@@ -68,14 +68,18 @@ def _rows(entry: Entry, keypoints: bool) -> list[Row]:
     rows = []
     with entry.catching_faults():
         for line, text in enumerate(read_lines(entry.file, MOST_TEXT), 1):
-            # Beside decimal points, commas part the numbers. Otherwise they are decimal commas.
-            words = (text.replace(",", " ") if "." in text else text).replace(";", " ").split()
             try:
-                if words:
+                if words := _words(text):
                     rows.append((line, *_row(words[:5] if keypoints else words)))
             except ValueError as error:
                 raise ValueError(f"line {line}: {error}") from None
     return [] if entry.fault else rows
+
+
+def _words(text: str) -> list[str]:
+    """A comma within a word is a decimal one, unless only commas part a row with decimal points."""
+    words = [bare for word in text.replace(";", " ").split() if (bare := word.strip(","))]
+    return text.replace(",", " ").split() if "." in text and len(words) < 3 else words
 
 
 def _row(words: list[str]) -> tuple[int, Box]:
