@@ -64,6 +64,15 @@ def test_splits_good_parts_and_awkward_names_survive(target, tmp_path):
     assert all(path.name.isprintable() for path in result.out.rglob("*"))
 
 
+def test_a_stem_like_anothers_name_and_boxes_that_clip_alike_survive(tmp_path):
+    boxes = [("dent", (-1, 0, 10, 10)), ("dent", (0, 0, 10, 10))]
+    for seed, (split, stem) in enumerate((("train", "a"), ("val", "a.png"))):
+        labelme(tmp_path / "data" / split, {stem: boxes})
+        write_image(tmp_path / "data" / split / f"{stem}.png", seed)
+    out = flawspot.convert(tmp_path / "data", to="voc", out=tmp_path / "out").out
+    assert content(out) == content(tmp_path / "data")
+
+
 def test_pycocotools_reads_the_coco_file(tmp_path):
     flawspot.convert(write(yolo, tmp_path / "data", {"a": DENT}), to="coco", out=tmp_path / "out")
     written = COCO(tmp_path / "out" / "_annotations.coco.json")

@@ -49,7 +49,7 @@ def loosely(name: str) -> str:
 def part_pattern(part: str | None) -> re.Pattern[str] | None:
     try:
         return re.compile(part) if part else None
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise FlawspotError(f"--part '{part}' is no regular expression: {error}") from error
 
 

@@ -37,12 +37,11 @@ def place(entry: Entry, picture: Sample, orientation: int) -> tuple[Sample | Non
     def note(kind: Kind, message: str) -> None:
         problems.append(Problem(entry.file, message, kind, images=(picture.path,)))
 
-    labels = list(dict.fromkeys(Label(n, tuple(box), crowd) for n, box, crowd in entry.labels))
     turned = orientation in SIDEWAYS and entry.frame == "stated"
-    boxes = _corners(labels)
+    boxes = _corners(entry.labels)
     if entry.fractions:
         boxes = boxes * np.tile(size[::-1] if turned else size, 2)
-    if turned and labels:
+    if turned and entry.labels:
         boxes = turn_upright(boxes, orientation, size)
         note("size", f"{name} was labelled without its EXIF rotation, so its boxes were turned")
     inside = clip(boxes, *size).round(_DECIMALS)
@@ -50,16 +49,20 @@ def place(entry: Entry, picture: Sample, orientation: int) -> tuple[Sample | Non
 
     if fault := _fault(entry, picture, orientation, boxes, bool(usable.any())):
         return None, [_left_out(entry, picture.path, *fault)]
-    if repeats := len(entry.labels) - len(labels):
+    placed = (
+        Label(label.name, tuple(box), label.crowd)
+        for label, box in zip(entry.labels, inside.tolist(), strict=True)
+    )
+    labels = list(dict.fromkeys(compress(placed, usable)))
+    if repeats := int(usable.sum()) - len(labels):
         note("box", f"{name} has {count(repeats, 'repeated box')}; each counts once")
     if dropped := int((~usable).sum()):  # a slip of the mouse; the others keep the part a bad one
         note("box", f"dropped from {name}: {count(dropped, 'box')} with no area inside the picture")
     if (overhang := np.abs(boxes - inside)[usable].max(initial=0)) > _OVERHANG:
         note("box", f"a box of {name} reaches {overhang:.0f} px outside the picture and is clipped")
-    labels = list(compress(labels, usable))
     sample = replace(
         picture,
-        boxes=inside[usable],
+        boxes=_corners(labels),
         labels=tuple(label.name for label in labels),
         crowd=np.array([label.crowd for label in labels], bool),
         labelled=True,

@@ -44,7 +44,9 @@ def _stems(samples: Sequence[Sample]) -> list[str]:
         stem = _NOT_IN_NAMES.sub("_", sample.path.stem).strip() or "_"
         stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
         stems.append(f"_{stem}_" if _RESERVED.match(stem) or stem[0] == "." else stem)
-    taken, last = set(map(folded, stems)), dict[str, int]()
+    taken = set(map(folded, stems))
+    # A list of stems could not tell `a.png.png` from `a.png`.
+    last = {folded(sample.path.name): 2 for sample in samples}
     for index, stem in enumerate(stems):
         if (key := folded(stem)) in last:
             while f"{key}-{last[key]}" in taken:
