@@ -99,7 +99,7 @@ def edited(model_path, tmp_path):
 @pytest.fixture
 def open_page():
     """Opens a report in Chromium, and checks that it loads nothing and shows every picture."""
-    chromium = shutil.which("google-chrome") or program("chromium")
+    chromium = program("chromium")
 
     def show(report):
         page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []

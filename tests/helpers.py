@@ -26,7 +26,7 @@ def run_python(code, *arguments, **options):
 
 def program(name):
     """Its path. Without it a test is skipped, except in CI."""
-    if not (path := shutil.which(name)):
+    if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
     return path
 

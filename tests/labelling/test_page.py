@@ -1,12 +1,10 @@
 """The page, in headless Chromium."""
 
-import os
-import shutil
 import sys
 from types import SimpleNamespace
 
 import pytest
-from helpers import detections, write_image
+from helpers import detections, program, write_image
 from playwright.sync_api import expect, sync_playwright
 
 from flawspot.datasets.loading import load_dataset
@@ -62,11 +60,8 @@ class Tab:
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture

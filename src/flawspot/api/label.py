@@ -3,7 +3,6 @@
 import logging
 import os
 import threading
-import webbrowser
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from flawspot.errors import FlawspotError
 from flawspot.files import PathLike
 from flawspot.labelling.app import make_app
 from flawspot.labelling.labels import clean_class_name
-from flawspot.labelling.serving import listen, serving
+from flawspot.labelling.serving import listen, open_browser, serving
 from flawspot.labelling.store import open_store
 from flawspot.labelling.worklist import Worklist
 from flawspot.runtime.model import load_model
@@ -66,8 +65,8 @@ def label(
         finished = threading.Event()
         with suppress(KeyboardInterrupt), serving(make_app(worklist, finished), listener) as url:
             log.info("Label at %s and end with Ctrl-C. Every change is saved at once.", url)
-            if browser:  # some browsers do not return until they are closed
-                threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            if browser:
+                open_browser(url)
             while not finished.wait(_POLL_SECONDS):
                 pass
         return Labelling(Path(out), *worklist.counts())

@@ -1,8 +1,6 @@
 """A station in memory, and the real programs that links are tested against."""
 
-import os
 import re
-import shutil
 import socket
 import subprocess
 import threading
@@ -11,7 +9,7 @@ import tomllib
 from dataclasses import dataclass
 
 import cv2
-import pytest
+from helpers import program
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
@@ -36,13 +34,6 @@ def until(condition):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
-
-
-def program(name):
-    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
 
 
 def settings_from(text):
