@@ -32,7 +32,7 @@ def image(folder):
     (exif := Image.Exif())[0x0112] = 6
     seeds = [cv2.imencode(kind, pixels * np.uint16(16))[1].tobytes() for kind in (".png", ".tif")]
     for kind in ("JPEG", "PNG", "BMP", "TIFF", "WEBP"):
-        for options in ({}, {"progressive": True, "exif": exif, "compression": "tiff_lzw"}):
+        for options in ({}, {"progressive": True, "exif": exif, "compression": "jpeg"}):
             Image.fromarray(pixels).save(file := io.BytesIO(), kind, **options)
             seeds.append(file.getvalue())
 

@@ -89,7 +89,7 @@ def test_a_zeroed_sector_anywhere_in_a_jpeg_is_noticed(options):
 
 @pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
-def test_zeros_that_belong_in_a_jpeg_are_no_damage(options, mode):
+def test_zeros_that_belong_in_a_file_are_no_damage(options, mode):
     flat, ramp = np.full((600, 800), 128, np.uint8), np.tile(np.arange(800) // 4, (600, 1))
     partly = flat.copy()
     partly[:200] = noise(3, 800, 200)[..., 0]
@@ -97,9 +97,12 @@ def test_zeros_that_belong_in_a_jpeg_are_no_damage(options, mode):
         image = Image.fromarray(grey).convert(mode)
         content = encoded("JPEG", image, comment=bytes(200), **options) + bytes(4096)
         assert read_image(content).shape[:2] == grey.shape
+        assert read_image(encoded("WEBP", image)).shape[:2] == grey.shape
 
 
 JPEG, PROGRESSIVE = encoded("JPEG"), encoded("JPEG", progressive=True)
+STRIPS = encoded("TIFF", compression="jpeg")
+WEBP = encoded("WEBP")
 DEEP = deep(".tif", PIXELS)
 LZW = encoded("TIFF", compression="tiff_lzw")
 DAMAGED = {
@@ -113,9 +116,28 @@ DAMAGED = {
     "JPEG closed between scans": PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xda")] + b"\xff\xd9",
     "zeroed 12-bit colour TIFF": DEEP[:2000] + bytes(9000) + DEEP[11_000:],
     "cut 12-bit PNG": deep(".png", PIXELS)[:-900],
+    "zeroed TIFF of JPEG strips": STRIPS[:1500] + bytes(512) + STRIPS[2012:],
+    "zeroed WebP": WEBP[:1500] + bytes(512) + WEBP[2012:],
     "float TIFF": cv2.imencode(".tif", PIXELS.astype(np.float32))[1].tobytes(),
     "two pages": encoded("TIFF", save_all=True, append_images=[Image.fromarray(PIXELS)]),
 }
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "YCbCr", "CMYK"])
+def test_a_whole_tiff_of_jpeg_strips_is_read(mode):
+    image = Image.fromarray(noise(4, 300, 400)).convert(mode)
+    assert read_image(encoded("TIFF", image, compression="jpeg")).shape[:2] == (400, 300)
+
+
+def test_harmless_quirks_of_a_header_change_no_pixel():
+    scan, table = JPEG.index(b"\xff\xda") + 11, JPEG.index(b"\xff\xdb")
+    for quirky in (
+        JPEG[:scan] + bytes(3) + JPEG[scan + 3 :],
+        JPEG.replace(b"JFIF\0\1", b"JFIF\0\2"),
+        JPEG[:table] + bytes(2) + JPEG[table:],
+    ):
+        assert quirky != JPEG
+        np.testing.assert_array_equal(read_image(quirky), read_image(JPEG))
 
 
 @pytest.mark.parametrize("fault", DAMAGED)

@@ -47,6 +47,10 @@ def read_values(source: ImageSource) -> Values:
         return _checked(_load(source))
 
 
+def read_encoded(path: Path) -> bytes:
+    return read_bytes(path, MOST_BYTES, ImageError)
+
+
 def has_image_name(path: Path) -> bool:
     """Whether a file found in a folder is named like a photo."""
     return path.suffix.lower() in _SUFFIXES and not path.name.endswith(DRAWN)
@@ -97,7 +101,7 @@ def _load(source: ImageSource) -> NDArray[np.generic]:
         encoded = _unread_file(source)
         return decode(encoded) if encoded else from_pillow(source)
     if isinstance(source, str | os.PathLike):
-        return decode(read_bytes(Path(source), MOST_BYTES, ImageError))
+        return decode(read_encoded(Path(source)))
     if isinstance(source, bytes | bytearray | memoryview):
         return decode(bytes(source))
     raise ValueError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ _ZEROS = bytes(32)
 _WIDE_BAND = 10  # coefficients. In a narrower band, a plain ramp of light can repeat one value
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # the others have no segment
 _HUFFMAN_TABLES, _ARITHMETIC_TABLES, _SCAN, _END = 0xC4, 0xCC, 0xDA, 0xD9
+_PROGRESSIVE = (0xC2, 0xCA)
+_MOST_SPARE_BYTES = 8  # between two segments; more may be one that was wiped
 # EXIF orientation: (swap the axes, then step through rows, step through columns)
 _TURNS = {
     2: (False, 1, -1),
@@ -34,16 +37,46 @@ class _Scan(NamedTuple):
 
 
 def decode_jpeg(encoded: bytes, header: Image.Image) -> NDArray[np.uint8]:
-    try:
-        _check_scans(encoded, len(header.getbands()))
-        colours = "GRAY" if header.mode == "L" else "RGB"
-        pixels = simplejpeg.decode_jpeg(encoded, colours, strict=True)
-    except ValueError as error:
-        raise ValueError(f"damaged or incomplete JPEG file ({error})") from error
+    pixels = decode_strictly(encoded, len(header.getbands()))
     if turn := _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1)):
         swap, rows, columns = turn
         pixels = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
-    return np.asarray(pixels)
+    return pixels
+
+
+def decode_strictly(encoded: bytes, channels: int) -> NDArray[np.uint8]:
+    try:
+        _check_scans(encoded, channels)
+        colours = "GRAY" if channels == 1 else "RGB"
+        return np.asarray(simplejpeg.decode_jpeg(_tidied(encoded), colours, strict=True))
+    except ValueError as error:
+        raise ValueError(f"damaged or incomplete JPEG file ({error})") from error
+
+
+def _tidied(encoded: bytes) -> bytes:
+    """Without the harmless quirks of some cameras' headers, which a strict decoder refuses."""
+    segments, last_end, progressive = [encoded[:2]], 2, False
+    for kind, start, end in _segments(encoded):
+        if start - last_end > _MOST_SPARE_BYTES:
+            break
+        segment, last_end = encoded[start:end], end
+        progressive |= kind in _PROGRESSIVE
+        if kind == _SCAN:
+            head = b"".join([*segments, segment if progressive else segment[:-3] + b"\0\x3f\0"])
+            return encoded if encoded.startswith(head) else head + encoded[end:]
+        is_jfif = segment[4:9] == b"JFIF\0"
+        segments.append(segment[:9] + b"\1" + segment[10:] if is_jfif else segment)  # its version
+    return encoded
+
+
+def _segments(encoded: bytes) -> Iterator[tuple[int, int, int]]:
+    """The kind, start and end of each, up to and with the end marker."""
+    end = 0
+    while marker := _MARKER.search(encoded, end):
+        kind, (start, at) = marker[0][1], marker.span()
+        yield kind, start, (end := at + int.from_bytes(encoded[at : at + 2]))
+        if kind == _END:
+            return
 
 
 def _check_scans(encoded: bytes, channels: int) -> None:
@@ -63,12 +96,10 @@ def _scans(encoded: bytes) -> Iterator[_Scan]:
     # What the all-zero code of each table of coefficients means. Video frames leave the standard
     # tables out, whose symbols these are.
     shortest, progressive = {0: b"\x01", 1: b"\x00"}, False
-    marker = _MARKER.search(encoded)
-    while marker and (kind := marker[0][1]) != _END:
-        at = marker.end()
-        body = encoded[at + 2 : (end := at + int.from_bytes(encoded[at : at + 2]))]
-        marker = _MARKER.search(encoded, end)
-        progressive |= kind in (0xC2, 0xCA)
+    places = chain(_segments(encoded), [(_END, len(encoded), 0)])
+    for (kind, start, end), (_, stop, _) in pairwise(places):
+        body = encoded[start + 4 : end]
+        progressive |= kind in _PROGRESSIVE
         if kind == _ARITHMETIC_TABLES:
             shortest = {}
         while kind == _HUFFMAN_TABLES and body:
@@ -81,7 +112,7 @@ def _scans(encoded: bytes) -> Iterator[_Scan]:
             endless = any(int.from_bytes(shortest.get(t & 15, b"")) & 15 for t in body[2:-3:2])
             yield _Scan(
                 start=end,
-                stop=marker.start() if marker else len(encoded),
+                stop=stop,
                 finished=0 if bits & 15 else body[0] * (last - first + 1),
                 zeros_are_noise=endless and last - first >= _WIDE_BAND and not bits >> 4,
             )

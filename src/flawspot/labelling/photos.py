@@ -59,13 +59,6 @@ def key_of(path: Path, encoded: bytes) -> str:
     return f"{key_stem(path)}-{hashlib.sha256(encoded).hexdigest()[:16]}"
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise ImageError(f"{path}: {error.strerror}") from error
-
-
 def decode(path: Path, key: str, encoded: bytes) -> Photo:
     try:
         return Photo(key, encoded, read_image(encoded))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from flawspot.errors import DataError, ImageError
+from flawspot.images import read_encoded
 from flawspot.labelling import photos
 from flawspot.labelling.labels import FINISHED, Box, Labels, State
 from flawspot.labelling.photos import Photo, to_bmp
@@ -113,7 +114,7 @@ class Worklist:
         return labels.state if labels else "unlabelled"
 
     def _photo(self, item: _Item) -> Photo:
-        encoded = photos.read_bytes(item.path)
+        encoded = read_encoded(item.path)
         if not item.is_copy or not item.key:
             item.key = photos.key_of(item.path, encoded)
         if not self._latest or self._latest.key != item.key:
@@ -136,7 +137,7 @@ def _gather(store: Store, paths: Iterable[Path]) -> list[_Item]:
     for item in items:
         if photos.key_stem(item.path) in stems:
             with suppress(ImageError):  # the page says so when the photo is opened
-                item.key = photos.key_of(item.path, photos.read_bytes(item.path))
+                item.key = photos.key_of(item.path, read_encoded(item.path))
     keys = {item.key for item in items}
     others = [(key, copy) for key, copy in store.copies.items() if key not in keys]
     return items + [_Item(copy, copy.name, key, is_copy=True) for key, copy in others]
