@@ -1,6 +1,7 @@
 """The station as a process: signals, kills and a full disk."""
 
 import queue
+import shlex
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 import pytest
-from helpers import FLAWSPOT
+from helpers import FLAWSPOT, write_text
 from station.client import launched
 from station.links.standins import PATIENCE, until
 
@@ -60,20 +61,26 @@ def test_every_verdict_that_was_received_survives_a_kill(recipe, panels):
     assert "| verdicts without their record and image | 0 |" in run.stdout
 
 
+def on_small_disk(folder, script="true"):
+    """What to put before a command so that `folder` holds 4 MB for it; None if not allowed."""
+    folder.mkdir()
+    unshare = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = 'mount -t tmpfs -o size=4m tmpfs "$0"'
+    if subprocess.run([*unshare, mount, folder], capture_output=True, check=False).returncode:
+        return None
+    return [*unshare, f'{mount} && {script}; exec "$@"', folder]
+
+
 def test_a_full_disk_gives_error_until_there_is_room_again(recipe, records, photos):
-    records.mkdir()
-    # A small disk that only the station's process sees. Where that is not allowed, a limit on
-    # the size of its files makes the same writes fail.
-    mount = 'mount -t tmpfs -o size=4m tmpfs "$0" && exec "$@"'
-    confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, records]
-    has_disk = subprocess.run([*confined, "true"], capture_output=True, check=False).returncode == 0
+    # Without a small disk, a limit on the size of files makes the same writes fail.
+    confined = on_small_disk(records)
     command = [*FLAWSPOT, "serve", recipe, "--port", 0, "--records", records]
 
     def set_full(full):
         import resource
 
         ballast = Path(f"/proc/{process.pid}/root{records}/ballast")
-        if not has_disk:
+        if not confined:
             resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000 if full else -1, -1))
         elif full:
             with pytest.raises(OSError, match="No space left"):
@@ -81,7 +88,7 @@ def test_a_full_disk_gives_error_until_there_is_room_again(recipe, records, phot
         else:
             ballast.unlink()
 
-    with launched([*confined, *command] if has_disk else command) as (process, client):
+    with launched([*(confined or ()), *command]) as (process, client):
         before = client.inspect(photos.good)
         set_full(True)
         for _ in range(3):
@@ -95,6 +102,28 @@ def test_a_full_disk_gives_error_until_there_is_room_again(recipe, records, phot
         after = client.inspect(photos.good)
         assert client.get("/records", verdict="OK") == [after, before]
         assert client.get(f"/records/{after['id']}/image") == photos.good
+
+
+def test_retention_makes_room_to_start_on_a_full_disk(serve, recipe, records, photos, tmp_path):
+    disk = tmp_path / "disk"
+    fill = f'cp -r {shlex.quote(str(records))}/* "$0" && cat /dev/zero > "$0/ballast" 2>&-'
+    if not (confined := on_small_disk(disk, fill)):
+        pytest.skip("a small disk cannot be mounted here")
+    client = serve()
+    reviewed, rejected = client.inspect(photos.good), client.inspect(photos.marked)
+    client.review(reviewed, "NG")
+    expired = client.inspect(photos.good + bytes(1_000_000))
+    client.stop()
+
+    command = [*confined, *FLAWSPOT, "serve", recipe, "--port", "0", "--records", disk]
+    refused = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    assert "its disk is full" in refused.stderr
+    config = write_text(tmp_path / "keep.toml", "records.keep_ok_images_days = 1e-9")
+    with launched([*command, "--config", config]) as (_, client):
+        until(lambda: not client.get(f"/records/{expired['id']}")["image_file"])
+        assert client.get(f"/records/{reviewed['id']}/image") == photos.good
+        assert client.get(f"/records/{rejected['id']}/image") == photos.marked
+        assert client.inspect(photos.good)["verdict"] == "OK"
 
 
 def test_it_opens_the_browser_when_asked(recipe, records, monkeypatch):

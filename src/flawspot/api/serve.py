@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from flawspot.errors import FlawspotError
@@ -20,6 +21,7 @@ from flawspot.station.contract import Line
 from flawspot.station.judging import Judge
 from flawspot.station.links.opening import open_links
 from flawspot.station.recipes import Recipes, load_all
+from flawspot.station.records.retention import make_room_to_start
 from flawspot.station.records.store import Store, open_store
 from flawspot.station.settings import http_token, read_settings, records_folder
 from flawspot.station.web.app import make_app
@@ -88,7 +90,8 @@ def start_station(
     with ExitStack() as stack:
         port = settings.http.port if port is None else port
         listener = stack.enter_context(listen(port, settings.http.host))
-        store = stack.enter_context(open_store(folder))
+        make_room = partial(make_room_to_start, folder, settings.records)
+        store = stack.enter_context(open_store(folder, make_room))
         stack.enter_context(logging_to(folder))
         store.add_event("start", f"Starting, with records in {folder}")
         stack.callback(_note_stop, store)

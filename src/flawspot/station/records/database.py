@@ -127,6 +127,7 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
             connection.execute("PRAGMA fullfsync = ON")  # macOS needs it to reach the platter
             if is_new:
                 connection.executescript(_SCHEMA)
+            _check_version(connection, path)  # a read, after which the `-wal` file is surely there
         except BaseException:
             connection.close()
             raise
@@ -134,12 +135,17 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def reading(folder: Path) -> Iterator[sqlite3.Connection]:
-    """A station may write meanwhile. Keep it brief: its log cannot shrink under a reader."""
+def reading(folder: Path, *, alone: bool = False) -> Iterator[sqlite3.Connection]:
+    """A station may write meanwhile. Keep it brief: its log cannot shrink under a reader.
+
+    `alone` shuts all others out, and so needs no `-shm` file, for which a full disk has no room.
+    """
     path = folder / DATABASE
     if not path.is_file():
         raise FlawspotError(f"{folder}: holds no station's records ({DATABASE} is not there)")
     with described(path), closing(sqlite3.connect(path)) as connection:
+        if alone:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         connection.execute("PRAGMA query_only = ON")
         _check_version(connection, path)
         connection.row_factory = sqlite3.Row

@@ -8,8 +8,8 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class Store:
         self.folder = folder
         self.pictures = Pictures(folder)
         self._path = folder / DATABASE
-        self._identity = self._path.stat()
+        self._files = {path: path.stat() for path in (self._path, folder / f"{DATABASE}-wal")}
         self._connection = connection
         self._lock = threading.RLock()
         self._waiting: deque[_Waiting] = deque()
@@ -55,8 +55,11 @@ class Store:
                 self._connection.execute("BEGIN IMMEDIATE")
                 yield self._connection
             # SQLite goes on writing, in vain, to a file that was deleted while it was open.
-            if not os.path.samestat(self._path.stat(), self._identity):
-                raise FlawspotError(f"{self._path}: was replaced; start the station again")
+            for path, opened in self._files.items():
+                with suppress(FileNotFoundError):
+                    if os.path.samestat(path.stat(), opened):
+                        continue
+                raise FlawspotError(f"{path}: was deleted or replaced; start the station again")
 
     def add(self, row: Row, once: str | None = None) -> int:
         """Records that arrive during one flush share the next."""
@@ -118,8 +121,8 @@ class Store:
 
 
 @contextmanager
-def open_store(folder: Path) -> Iterator[Store]:
-    """Start or resume a folder, and keep other stations out of it meanwhile."""
+def open_store(folder: Path, prepare: Callable[[], None] = lambda: None) -> Iterator[Store]:
+    """Start or resume a folder, and keep other stations out of it from before `prepare` runs."""
     with described(folder):
         new = [path for path in (folder, *folder.absolute().parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
@@ -131,8 +134,10 @@ def open_store(folder: Path) -> Iterator[Store]:
             raise FlawspotError(
                 f"{folder}: another station keeps its records here; choose another with --records"
             ) from None
-    with lock, closing(open_for_writing(folder)) as connection:
-        yield Store(folder, connection)
+    with lock:
+        prepare()
+        with closing(open_for_writing(folder)) as connection:
+            yield Store(folder, connection)
 
 
 def once_digest(once: str) -> bytes:
