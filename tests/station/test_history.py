@@ -130,6 +130,7 @@ def test_the_map_follows_the_part_as_it_moves(store):
 
 def test_text_stays_text_in_a_spreadsheet(store):
     serials = {"=1+1": "'=1+1", " @A1": "' @A1", "a;-2": "a;'-2", 'a,"b"\n傷': 'a,"b"\n傷'}
+    serials |= {"a\r\n=1": "a\r\n'=1", "a\t=1": "a\t'=1", 'a;"=1': "a;'\"=1"}
     for serial in serials:
         store.add(row([defect("+dent")], serial=serial))
     history = History(store.folder)

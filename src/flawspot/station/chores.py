@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 
 LOG_FILE = "station.log"
 
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
+
 
 @contextmanager
 def doing_chores(judge: Judge, condition: Condition) -> Iterator[None]:
@@ -69,8 +71,8 @@ def doing_chores(judge: Judge, condition: Condition) -> Iterator[None]:
 
 class _LogFile(RotatingFileHandler):
     def format(self, record: logging.LogRecord) -> str:
-        """A name from outside cannot pose as a line of its own."""
-        return "\n\t".join(super().format(record).splitlines())
+        """A name from outside can neither pose as a line of its own nor steer a terminal."""
+        return "\n\t".join(line.translate(_ESCAPES) for line in super().format(record).splitlines())
 
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk is reported elsewhere, and not by a traceback for each line."""

@@ -25,7 +25,8 @@ _HEADING = (
     "id,time,serial,verdict,causes,reasons,recipe,recipe_digest,model_sha256,origin,master,"
     "image,image_file,total_ms,reviewed,reviewer,reviewed_at,note"
 )
-_FORMULA = re.compile(r"(^|;)(?=\s*[=+\-@])")  # some spreadsheets split a row at `;`
+# A spreadsheet that splits at `;` or a tab does not see our quotes, so it splits at line ends too.
+_FORMULA = re.compile(r'(^|\r\n?+|[;\t\n])(?=[\s"]*[=+\-@])')
 _CHUNK = 1 << 16
 
 
