@@ -49,6 +49,7 @@ def test_bodies_and_the_queue_are_bounded(serve, photos):
     client = serve("http = { most_megabytes = 0.5, queue = 2 }")
     large = bytes(8_000_000)
     assert client.request("POST", "/inspect", large, {"Connection": "close"})[0] == 413
+    assert "more than 500,000 bytes" in client.get("/status")["latest"]["reasons"][0]["message"]
     assert client.request("POST", "/inspect", iter([large]))[0] == 413
     assert client.request("POST", "/inspect", headers={"Content-Length": str(10**12)})[0] == 413
 
@@ -61,6 +62,7 @@ def test_bodies_and_the_queue_are_bounded(serve, photos):
         until(lambda: queued(2))
         assert client.request("POST", "/inspect", photos.good)[0] == 503
         assert client.health()["ok"]
+        assert "are waiting" in client.get("/status")["latest"]["reasons"][0]["message"]
         first.send(photos.good[9:])
         assert first.getresponse().status == 200
     until(lambda: queued(0))

@@ -49,6 +49,15 @@ def test_the_answer_is_that_of_inspect_and_of_the_record(serve, recipe, records,
     )
 
 
+def test_a_serial_number_is_kept_exactly_or_refused(serve, photos):
+    client = serve()
+    for query, cause in [("serial=%E41", "not UTF-8"), ("serial=1&serial=2", "given twice")]:
+        with closing(client.connect()) as connection:
+            connection.request("POST", f"/inspect?{query}", photos.good)
+            answer = connection.getresponse()
+            assert (answer.status, cause in json.load(answer)["error"]) == (422, True)
+
+
 def test_of_several_recipes_one_must_be_chosen(serve, recipe, photos):
     client = serve(recipes=[recipe, shutil.copy(recipe, recipe.with_name("other.toml"))])
     assert client.inspect(photos.good, recipe="other")["verdict"] == "OK"
@@ -134,9 +143,10 @@ def test_the_image_and_its_folders_are_synced_before_the_record(
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted")
-def test_no_part_passes_once_the_database_is_deleted(serve, records, photos):
+@pytest.mark.parametrize("file", ["records.sqlite", "records.sqlite-wal"])
+def test_no_part_passes_once_the_database_is_deleted(serve, records, photos, file):
     client = serve()
-    (records / "records.sqlite").unlink()
+    (records / file).unlink()
     answer = client.inspect(photos.good)
     assert (answer["id"], answer["verdict"]) == (None, "ERROR")
     assert not client.health()["ok"]
@@ -165,11 +175,13 @@ def test_without_room_for_its_image_a_file_is_left_to_be_judged_again(serve, rec
 def test_a_station_that_hangs_says_so(serve, photos, monkeypatch):
     client, flushed = serve(), threading.Event()
     monkeypatch.setattr("flawspot.station.judging._STUCK_SECONDS", 0)
+    monkeypatch.setattr("flawspot.station.condition._SLOW_SECONDS", 0)
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.wait(PATIENCE))
     with ThreadPoolExecutor() as pool:
         pool.submit(client.inspect, photos.good)
         until(lambda: not client.line.can_judge())
         assert "hangs" in client.health()["problems"][0]
+        until(lambda: client.get("/status")["waiting"])
         flushed.set()
     assert client.health()["ok"]
 

@@ -46,6 +46,7 @@ def test_a_recipe_goes_live_only_on_request_and_a_broken_one_never(serve, recipe
 def test_a_master_that_passes_holds_the_recipe_also_across_a_restart(serve, photos):
     client = serve()
     client.post("/master", {"next": True}, "PUT")
+    assert client.inspect(b"")["master"]  # it proves nothing, so the master is awaited still
     master = client.inspect(photos.good)
     assert (master["master"], master["verdict"]) == (True, "ERROR")
     assert client.inspect(photos.good)["causes"] == ["held"]
@@ -119,6 +120,12 @@ def test_drift_is_noticed_while_parts_still_pass(serve, recipe, photos, monkeypa
         assert any(measure in notice for notice in client.health()["notices"])
     now = drifted(good)
     until(lambda: not now())
+
+
+def test_a_name_cannot_act_in_the_log(serve, records):
+    serve().post("/recipes/panel/release", {"by": "a\nINFO b\x1b[2J\x08\x9b傷"})
+    log = (records / "station.log").read_text(encoding="utf-8")
+    assert "(a\n\tINFO b\\x1b[2J\\x08\\x9b傷)" in log
 
 
 def test_prometheus_can_read_the_metrics(serve, photos):

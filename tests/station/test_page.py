@@ -92,6 +92,25 @@ def test_the_live_view_follows_the_line_and_goes_stale(serve, visit, photos, rec
     expect(verdict).to_have_text("READY")
 
 
+def test_an_ok_does_not_stand_for_a_later_part(serve, visit, photos, monkeypatch):
+    client = serve()
+    verdict = visit(client).locator("#verdict")
+
+    def passes():
+        client.inspect(photos.good)
+        expect(verdict).to_have_text("OK")
+
+    passes()
+    assert client.request("POST", "/inspect", photos.marked, seriall="1")[0] == 422
+    expect(verdict).to_have_text("ERROR")
+    for fault, word in [("fault", "NOT READY"), ("longest_wait", "WAIT")]:
+        passes()
+        with monkeypatch.context() as patch:
+            patch.setattr(client.line, fault, lambda f=fault: "no room" if f == "fault" else 5)
+            expect(verdict).to_have_text(word)
+        expect(verdict).to_have_text("READY")
+
+
 def test_history_leads_to_a_review_and_to_its_export(serve, visit, photos):
     client = serve()
     escape = client.inspect(photos.good, serial=HOSTILE)

@@ -55,12 +55,13 @@ class Guard:
 
         async def counted() -> Message:  # a body need not state its length
             nonlocal received, more_to_come
-            message = await receive()
-            received += len(message.get("body", b""))
-            more_to_come = message.get("more_body", False)
-            if received > self._most_bytes:
-                raise self._too_large()
-            return message
+            if length <= self._most_bytes:
+                message = await receive()
+                received += len(message.get("body", b""))
+                more_to_come = message.get("more_body", False)
+                if received <= self._most_bytes:
+                    return message
+            raise HTTPException(413, f"the request has more than {self._most_bytes:,} bytes")
 
         async def answer(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -75,10 +76,10 @@ class Guard:
         headers = Headers(scope=scope)
         length = int(headers.get("content-length", 0))
         has_body = length or "transfer-encoding" in headers
-        fault = self._fault(headers, length)
+        fault = self._fault(headers)
         await (refusal(fault) if fault else self._app)(scope, counted, answer)
 
-    def _fault(self, headers: Headers, length: int) -> HTTPException | None:
+    def _fault(self, headers: Headers) -> HTTPException | None:
         host = headers.get("host", "").lower()
         # A site that points its own name at 127.0.0.1 (DNS rebinding) still sends that name.
         if not (_from_own_page(headers, host) and (self._token or is_loopback(_name(host)))):
@@ -86,10 +87,7 @@ class Guard:
         if self._token and not secrets.compare_digest(_token(headers), self._token.encode()):
             message = "give the token, as `Authorization: Bearer TOKEN` or as the password"
             return HTTPException(401, message, {"WWW-Authenticate": 'Basic realm="flawspot"'})
-        return self._too_large() if length > self._most_bytes else None
-
-    def _too_large(self) -> HTTPException:
-        return HTTPException(413, f"the request has more than {self._most_bytes:,} bytes")
+        return None
 
 
 def _from_own_page(headers: Headers, host: str) -> bool:

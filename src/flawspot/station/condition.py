@@ -17,6 +17,7 @@ from flawspot.station.records.record import iso_time
 from flawspot.station.records.search import Period
 
 _LITTLE_ROOM = 2e9  # bytes
+_SLOW_SECONDS = 1  # then the page stops showing the verdict of the part before
 
 
 class Condition:
@@ -84,6 +85,7 @@ class Condition:
             "time": iso_time(now),
             "shift_began": iso_time(began),
             "counts": counts,
+            "waiting": judge.longest_wait() > _SLOW_SECONDS,
             "latest": judge.latest,
             "master_next": judge.masters.armed,
         }

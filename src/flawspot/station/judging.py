@@ -54,7 +54,7 @@ class Judge:
 
     def judge_fully(self, part: Part) -> tuple[Outcome, dict[str, Any]]:
         """Also gives the record, as `GET /records/{id}` would."""
-        case = Case(part, self.masters.take_armed() or part.master)
+        case = Case(part, (armed := self.masters.take_armed()) or part.master)
         with case.step("no picture", "capture"):
             case.source = part.capture()
         self._under_way[case] = time.monotonic()
@@ -62,6 +62,14 @@ class Judge:
             return self._settle(case)
         finally:
             del self._under_way[case]
+            if armed and case.found not in ("OK", "NG"):  # or a second try would count as a part
+                self.masters.armed = True
+
+    def show_refusal(self, origin: str, message: str) -> None:
+        """A part was turned away unseen, so the last part's verdict must leave the page."""
+        case = Case(Part(bytes, origin), master=False)
+        case.fail("refused", message)
+        self._show(case, None, case.row())
 
     def _settle(self, case: Case) -> tuple[Outcome, dict[str, Any]]:
         with case.step("no recipe"):
@@ -82,15 +90,18 @@ class Judge:
         if id and live and case.master and inspection.verdict == "NG":
             with self._noting_faults():
                 self.masters.passed(live.name, id)
+        self._count(case, record := self._show(case, id, row))
+        return Outcome(id, inspection, live.studs if live else ()), record
+
+    def _show(self, case: Case, id: int | None, row: Row) -> dict[str, Any]:
         versions = {
-            "digest": live and live.digest,
-            "model_sha256": live and live.recipe.model.sha256,
+            "digest": case.live and case.live.digest,
+            "model_sha256": case.live and case.live.recipe.model.sha256,
         }
         self.latest = record = record_json(
             {**row._asdict(), **versions, "id": id, "reviewed": None}
         )
-        self._count(case, record)
-        return Outcome(id, inspection, live.studs if live else ()), record
+        return record
 
     def _decode(self, case: Case) -> None:
         read = case.live.recipe.model.read if case.live else read_image
@@ -181,10 +192,14 @@ class Judge:
                 self.store.probe(self._room_needed)
                 self.storage_fault = None
 
+    def longest_wait(self) -> float:
+        """Seconds, of the parts that are under way."""
+        now = time.monotonic()
+        return now - min(self._under_way.copy().values(), default=now)
+
     def fault(self) -> str | None:
         """Why no part can pass now."""
-        now = time.monotonic()
-        if now - min(self._under_way.copy().values(), default=now) > _STUCK_SECONDS:
+        if self.longest_wait() > _STUCK_SECONDS:
             return "a part has waited over a minute for its verdict; the disk or the model hangs"
         return self.storage_fault
 

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import parse_qsl
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field, ValidationError
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from flawspot.errors import describe_invalid
@@ -72,6 +74,19 @@ class _Queue:
             self._length -= 1
 
 
+def _read_query(query: bytes) -> _Asked:
+    """FastAPI's own parsing is slower, and would alter a serial number that is not UTF-8."""
+    try:
+        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+        if len(values := dict(pairs)) < len(pairs):
+            raise HTTPException(422, "a key of the query is given twice")
+        return _Asked.model_validate(values)
+    except UnicodeDecodeError as error:
+        raise HTTPException(422, "the query is not UTF-8") from error
+    except ValidationError as error:
+        raise HTTPException(422, describe_invalid(error)) from error
+
+
 def make_app(judge: Judge, condition: Condition, workers: Executor, token: str | None) -> FastAPI:
     most_bytes = round(judge.settings.http.most_megabytes * 1e6)
     app = page_app(
@@ -98,15 +113,16 @@ def make_app(judge: Judge, condition: Condition, workers: Executor, token: str |
     )
     async def inspect(request: Request) -> Response:
         """Judge and record one part. Status 200 carries any verdict; only `OK` passes."""
-        try:  # FastAPI's own parsing would add a fifth to what a request costs
-            asked = _Asked.model_validate(dict(request.query_params))
-        except ValidationError as error:
-            raise HTTPException(422, describe_invalid(error)) from error
 
         def work(body: bytes) -> dict[str, Any]:
             return judge.judge_fully(Part(lambda: body, "http", **vars(asked)))[1]
 
-        return await queue.answer(request, work)
+        try:
+            asked = _read_query(request.scope["query_string"])
+            return await queue.answer(request, work)
+        except HTTPException as error:
+            judge.show_refusal("http", error.detail)
+            raise
 
     @app.post("/try", responses=bounded, openapi_extra=_IMAGE_BODY)
     async def try_image(request: Request, recipe: str | None = None) -> Response:

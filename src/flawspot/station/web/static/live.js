@@ -7,6 +7,7 @@ import { markedPicture, preload } from "./marks.js";
 const PICTURE_MS = 150; // how long a verdict waits for its picture, so that both change together
 
 let shown; // the record on the screen, as text
+let outdated; // the record that was there when the station was last unready, slow or silent
 let drawing = 0;
 
 export async function showStatus(status) {
@@ -22,9 +23,12 @@ export async function showStatus(status) {
   const text = JSON.stringify(latest);
   if (text !== shown) await showPart(latest);
   shown = text;
-  // While nothing can pass, an earlier OK must not look like the present state.
-  if (latest && (status.ok || latest.verdict !== "OK")) showVerdict(latest.verdict, latest.verdict);
-  else showVerdict(null, status.ok ? "READY" : "NOT READY");
+  // Other parts may have come since an outdated OK, so it never returns.
+  if (!status.ok || status.waiting) outdated = text;
+  if (latest && (latest.verdict !== "OK" || text !== outdated))
+    showVerdict(latest.verdict, latest.verdict);
+  else if (status.ok) showVerdict(null, status.waiting ? "WAIT" : "READY");
+  else showVerdict(null, "NOT READY");
   const facts = latest ? [latest.recipe, ago(latest.time, status.time)] : [];
   $("facts").textContent = facts.filter(Boolean).join(" · ");
 }
@@ -32,6 +36,7 @@ export async function showStatus(status) {
 export function showStale(since) {
   document.body.toggleAttribute("data-stale", true);
   showVerdict(null, "NO SIGNAL");
+  outdated = shown;
   fill($("links"), [], () => []);
   const when = since ? ` since ${new Date(since).toLocaleTimeString()}` : "";
   showAlerts([`The station has not answered${when}. Nothing on this page is current.`], []);
