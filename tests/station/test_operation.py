@@ -62,6 +62,19 @@ def test_a_master_that_passes_holds_the_recipe_also_across_a_restart(serve, phot
     }
 
 
+def test_a_hold_that_found_the_disk_full_is_recorded_later(serve, photos, monkeypatch):
+    client = serve()
+
+    def full():
+        raise flawspot.FlawspotError("the disk is full")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client.line.store, "writing", full)
+        assert client.inspect(photos.good, master=True)["id"] is None
+    until(client.line.can_judge)
+    assert serve().inspect(photos.good)["causes"] == ["held"]
+
+
 def test_each_shift_can_require_a_master_that_shows_its_known_fault(
     serve, recipe, photos, monkeypatch
 ):

@@ -189,6 +189,7 @@ class Judge:
         """Ends a storage fault once a record would fit again."""
         if self.storage_fault:
             with suppress(FlawspotError):
+                self.masters.record_holds()
                 self.store.probe(self._room_needed)
                 self.storage_fault = None
 

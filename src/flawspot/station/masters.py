@@ -31,6 +31,8 @@ class Masters:
         self._settings = settings
         self._store = store
         self._lock = threading.Lock()
+        self._settling = threading.RLock()  # keeps the events in the order of the checks
+        self._unrecorded: dict[str, str] = {}  # what each held recipe missed
         self.armed = False  # the next part is the master
         rows = history.query(
             "SELECT *, max(id) FROM events WHERE kind IN (?, ?, ?) GROUP BY recipe",
@@ -68,8 +70,17 @@ class Masters:
         return None
 
     def failed(self, name: str, miss: str) -> None:
-        self._latest[name] = _Check(_FAILED, time.time())  # also if it cannot be recorded
-        self._store.add_event(_FAILED, miss, name)
+        with self._settling:
+            self._latest[name] = _Check(_FAILED, time.time())  # also if it cannot be recorded
+            self._unrecorded[name] = miss
+        self.record_holds()
+
+    def record_holds(self) -> None:
+        """A hold that is not in the database would end with a restart."""
+        with self._settling:
+            for name, miss in list(self._unrecorded.items()):
+                self._store.add_event(_FAILED, miss, name)
+                del self._unrecorded[name]
 
     def passed(self, name: str, record: int) -> None:
         self._settle(_PASSED, name, f"{name} rejected the master part, in record {record}", None)
@@ -78,5 +89,7 @@ class Masters:
         self._settle(_RELEASED, name, f"{name} was released without a master check", by)
 
     def _settle(self, kind: str, name: str, message: str, by: str | None) -> None:
-        self._store.add_event(kind, message, name, by)
-        self._latest[name] = _Check(kind, time.time())
+        with self._settling:
+            self.record_holds()
+            self._store.add_event(kind, message, name, by)
+            self._latest[name] = _Check(kind, time.time())
