@@ -111,3 +111,11 @@ def open_page():
 
     with sync_playwright() as playwright:
         yield show
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log file names that are not UTF-8, which xdist cannot send between processes."""
+    report = yield
+    report.sections = [(k, v.encode(errors="replace").decode()) for k, v in report.sections]
+    return report
