@@ -45,7 +45,7 @@ def few_panels(tmp_path_factory):
 @pytest.fixture(scope="session")
 def training(panels):
     return flawspot.train(
-        panels / "data", out=panels / "panel.flawspot", steps=500, from_scratch=True
+        panels / "data", out=panels / "panel.flawspot", steps=800, from_scratch=True
     )
 
 
