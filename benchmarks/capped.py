@@ -4,7 +4,11 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
+
+from figures import Figure
 
 # The peak is read inside the command, since a child's `ru_maxrss` starts at its parent's.
 _CODE = """
@@ -36,3 +40,17 @@ def run_flawspot(*arguments: object, cap_bytes: int = 0) -> Run:
     used = sum(after[2:4]) - sum(before[2:4])
     messages, _, peak_kib = done.stderr.rstrip().rpartition("\n")
     return Run(done.returncode, done.stdout, messages, seconds, used, int(peak_kib) / 1024)
+
+
+def sized(start: str, mib: int) -> Callable[[Path], object]:
+    """Makes a file of this size, without filling the disk."""
+    return lambda file: (file.write_text(start), os.truncate(file, mib << 20))
+
+
+def refusal(run: Run, said: str, words: str) -> Iterator[Figure]:
+    """Whether an input past a limit was refused in time, and with `words` among what it `said`."""
+    refused = run.status == 2 and words in said and "Traceback" not in said
+    if not refused:
+        print(said[-500:], file=sys.stderr)
+    yield Figure("refused by name", refused, least=1)
+    yield Figure("processor seconds", run.processor_seconds, most=10)

@@ -7,7 +7,6 @@ A case passes if the command names the limit in 10 seconds, with no traceback. L
 """
 
 import io
-import os
 import struct
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import simplejpeg
-from capped import run_flawspot
+from capped import refusal, run_flawspot, sized
 from figures import Figure, report
 from PIL import Image
 
@@ -25,10 +24,6 @@ from flawspot.images import read_image
 
 STORED = Path(__file__).resolve().parents[1] / "tests" / "stored" / "model-2"
 MODEL, PHOTO = STORED / "panel.flawspot", STORED / "good_01.jpg"
-
-
-def sized(mib):
-    return lambda file: (file.touch(), os.truncate(file, mib << 20))
 
 
 def png_of(width, height):
@@ -63,12 +58,12 @@ def text(content):
 
 
 CASES = {  # the kind of file, its maker, and words of the refusal
-    "image of 3 GiB": ("image", sized(3072), "limit of 1,024 MiB"),
+    "image of 3 GiB": ("image", sized("", 3072), "limit of 1,024 MiB"),
     "179 megapixels": ("image", png_of(13_380, 13_380), "178 megapixels"),
     "4 gigapixels": ("image", png_of(65_000, 65_000), "178 megapixels"),
     "one row of 170 million pixels": ("image", png_of(170_000_000, 1), "on a side"),
     "JPEG of 20,000 scans": ("image", many_scans, "100 scans"),
-    "model of 3 GiB": ("model", sized(3072), "limit of 1,024 MiB"),
+    "model of 3 GiB": ("model", sized("", 3072), "limit of 1,024 MiB"),
     "graph that unpacks to 3 GiB": (
         "model",
         model_with("graph.onnx", bytes(1 << 20), 3072),
@@ -84,7 +79,7 @@ CASES = {  # the kind of file, its maker, and words of the refusal
         model_with("manifest.json", b"[", 100_000, zipfile.ZIP_STORED),
         "damaged",
     ),
-    "recipe of 3 GiB": ("recipe", sized(3072), "limit of 4 MiB"),
+    "recipe of 3 GiB": ("recipe", sized("", 3072), "limit of 4 MiB"),
     "recipe, nested lists": ("recipe", text(lambda: "a = " + "[" * 4_000_000), "nested"),
     "recipe, nested keys": ("recipe", text(lambda: "a." * 2_000_000 + "a = 1"), "nested"),
 }
@@ -99,11 +94,7 @@ def attempt(kind, make, words):
             "recipe": ("inspect", file, PHOTO),
         }
         run = run_flawspot(*commands[kind], cap_bytes=2 << 30)
-    refused = run.status == 2 and words in run.messages and "Traceback" not in run.messages
-    if not refused:
-        print(run.messages[-500:], file=sys.stderr)
-    yield Figure("refused by name", refused, least=1)
-    yield Figure("processor seconds", run.processor_seconds, most=10)
+    yield from refusal(run, run.messages, words)
 
 
 def large_picture():

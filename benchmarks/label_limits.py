@@ -5,14 +5,13 @@
 A case passes if the command names the limit in 10 seconds, with no traceback.
 """
 
-import os
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from capped import run_flawspot
+from capped import refusal, run_flawspot, sized
 from figures import Figure, report
 from PIL import Image
 
@@ -25,10 +24,6 @@ Make = Callable[[Path], object]
 
 def repeated(start: str, piece: str = "", times: int = 0) -> Make:
     return lambda file: file.write_text(start + piece * times)
-
-
-def sized(start: str, mib: int) -> Make:
-    return lambda file: (file.write_text(start), os.truncate(file, mib * MIB))
 
 
 def zip_of_zeros(file: Path) -> None:
@@ -84,12 +79,7 @@ def attempt(name: str, make: Make, words: str) -> Iterator[Figure]:
         make(file := folder / name)
         command = ["eval", file] if name == "results.json" else ["check"]
         run = run_flawspot(*command, file if name == "a.zip" else folder, cap_bytes=2 << 30)
-    said = run.output + run.messages
-    refused = run.status == 2 and words in said and "Traceback" not in said
-    if not refused:
-        print(said[-500:], file=sys.stderr)
-    yield Figure("refused by name", refused, least=1)
-    yield Figure("processor seconds", run.processor_seconds, most=10)
+    yield from refusal(run, run.output + run.messages, words)
     yield Figure("peak MiB", run.peak_mib, most=2048)
 
 

@@ -5,7 +5,6 @@
 The records are copies of those of IMAGES, one in five with reasons drawn from 40 causes.
 """
 
-import argparse
 import itertools
 import json
 import random
@@ -19,7 +18,7 @@ from statistics import median
 from urllib.parse import urlencode
 
 from figures import WORK, Figure, report
-from stations import Client, read_images, station
+from stations import Client, parser_for, read_images, station
 
 from flawspot.station.records.history import History
 from flawspot.station.records.record import Row
@@ -98,9 +97,7 @@ def figures(recipe: Path, images: list[bytes], count: int, folder: Path) -> Iter
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("recipe", type=Path)
-    parser.add_argument("images", nargs="+")
+    parser = parser_for(__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)

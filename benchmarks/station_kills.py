@@ -5,7 +5,6 @@
 This shows what a crash does. A power cut also needs a disk that honours a flush.
 """
 
-import argparse
 import itertools
 import random
 import sqlite3
@@ -21,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from figures import Figure, report
-from stations import Client, read_images, station
+from stations import Client, parser_for, read_images, station
 
 CLIENTS = 8
 
@@ -79,9 +78,7 @@ def figures(recipe: Path, images: list[bytes], rounds: int, records: Path) -> It
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("recipe", type=Path)
-    parser.add_argument("images", nargs="+")
+    parser = parser_for(__doc__)
     parser.add_argument("--rounds", type=int, default=100)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as records:

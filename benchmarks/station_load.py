@@ -5,7 +5,6 @@
 Records on /dev/shm give the cost with the disk's flush aside.
 """
 
-import argparse
 import itertools
 import sys
 import time
@@ -18,7 +17,7 @@ from tempfile import TemporaryDirectory
 
 from figures import WORK, Figure, report
 from prometheus_client.parser import text_string_to_metric_families
-from stations import Client, read_images, station
+from stations import Client, parser_for, read_images, station
 
 import flawspot
 
@@ -87,9 +86,7 @@ def memory(recipe: Path, images: list[bytes], parts: int) -> Iterator[Figure]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("recipe", type=Path)
-    parser.add_argument("images", nargs="+")
+    parser = parser_for(__doc__)
     parser.add_argument("--only", choices=("speed", "memory"))
     parser.add_argument("--parts", type=int, default=100_000, help="for memory")
     options = parser.parse_args()

@@ -1,5 +1,6 @@
 """A station in a process of its own, and a client for it, for its benchmarks. Not for Windows."""
 
+import argparse
 import json
 import multiprocessing
 from collections.abc import Iterator
@@ -54,6 +55,13 @@ def _serve(recipe: Path, records: Path, parent: Connection) -> None:
     with start_station(recipe, port=0, records=records) as running:
         parent.send(urlsplit(running.url).port)
         running.wait()
+
+
+def parser_for(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("recipe", type=Path)
+    parser.add_argument("images", nargs="+")
+    return parser
 
 
 def read_images(images: list[str]) -> list[bytes]:

@@ -96,6 +96,12 @@ def edited(model_path, tmp_path):
     return edit
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
 @pytest.fixture
 def open_page():
     """Opens a report in Chromium, and checks that it loads nothing and shows every picture."""

@@ -88,14 +88,14 @@ def check_report(path: Path, inputs: Iterable[Path] = ()) -> None:
                 raise FlawspotError(f"{path}: exists and is not a report; choose another name")
 
 
-def write_atomically(path: Path, content: bytes, *, sync: bool = True) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes], *, sync: bool = True) -> None:
     """A crash leaves the old file or the new one. With `sync`, so does a power cut."""
     draft = path.with_name(f"{_draft_prefix(path)}{secrets.token_hex(4)}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("xb") as file:
-                file.write(content)
+                file.writelines([content] if isinstance(content, bytes) else content)
                 if sync:
                     file.flush()
                     os.fsync(file.fileno())

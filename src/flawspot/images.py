@@ -34,11 +34,10 @@ _FAILURES = (OSError, ValueError, SyntaxError, TypeError, LookupError, Arithmeti
 
 def read_image(source: ImageSource, levels: Levels | None = None) -> Pixels:
     """8-bit grey or RGB pixels, upright. For a model, pass its `levels` or use `Model.read`."""
-    with _naming(source):
-        values = _checked(_load(source))
-        if values.dtype == np.uint16:
-            return to_8_bits(np.asarray(values, np.uint16), levels)
+    if (values := read_values(source)).dtype == np.uint8:
         return np.asarray(values, np.uint8)
+    with _naming(source):
+        return to_8_bits(np.asarray(values, np.uint16), levels)
 
 
 def read_values(source: ImageSource) -> Values:

@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 
 
+def as_text(value: object) -> str:
+    """A file name need not be valid Unicode, and JSON must be."""
+    return str(value).encode(errors="replace").decode()
+
+
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith(("s", "x")) else "s"
     return f"{number:,} {noun}{'' if number == 1 else plural}"

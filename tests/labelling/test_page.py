@@ -4,8 +4,8 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from helpers import detections, program, write_image
-from playwright.sync_api import expect, sync_playwright
+from helpers import detections, write_image
+from playwright.sync_api import expect
 
 from flawspot.datasets.loading import load_dataset
 
@@ -56,12 +56,6 @@ class Tab:
         expect(self.page.locator("#saving")).to_have_text("Saved")
         samples = load_dataset(data).samples if any(data.glob("annotations/*")) else []
         return {s.path.name[0]: list(zip(s.labels, s.boxes.tolist(), strict=True)) for s in samples}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture

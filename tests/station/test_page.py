@@ -5,19 +5,13 @@ import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from station.links.standins import PATIENCE, program
+from playwright.sync_api import expect
+from station.links.standins import PATIENCE
 
 HOSTILE = "<img src=x onerror=alert(1)> 傷"
 WIDTH = 480  # of the photos
 
 expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"))
 
 
 @pytest.fixture

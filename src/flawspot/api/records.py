@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from flawspot.errors import FlawspotError, describe_invalid
-from flawspot.files import PathLike, check_output
+from flawspot.files import PathLike, check_output, write_atomically
 from flawspot.station.records.database import DATABASE
-from flawspot.station.records.exports import Exported, export_reviewed, write_csv
+from flawspot.station.records.exports import Exported, csv_chunks, export_reviewed
 from flawspot.station.records.history import History
 from flawspot.station.records.search import Search
 
@@ -49,7 +49,7 @@ def records(
         raise FlawspotError(f"{records}: has no recipe named '{of}', only {', '.join(names)}")
     if csv is not None:
         check_output(Path(csv), history.folder.glob(f"{DATABASE}*"))
-        write_csv(history, search, Path(csv))
+        write_atomically(Path(csv), csv_chunks(history, search))
     exported = None if reviewed is None else export_reviewed(history, search, Path(reviewed))
     return RecordsSummary(history.counts(search), history.pareto(search), exported)
 

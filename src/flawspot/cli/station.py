@@ -95,8 +95,6 @@ def _summarise_replay(result: "Replay") -> None:
 
 
 def _records(json: bool = False, **options: Any) -> int:
-    from flawspot.api.records import records
-
     def summarise(result: "RecordsSummary") -> None:
         counts = result.counts
         verdicts = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in ("OK", "NG", "ERROR"))
@@ -112,7 +110,7 @@ def _records(json: bool = False, **options: Any) -> int:
             if result.reviewed.parts:
                 say(f"Next: {command_line('train', data, '--init', 'MODEL', '--out', 'NEW')}")
 
-    show(records(**options), summarise, json, None)
+    show(flawspot.records(**options), summarise, json, None)
     return 0
 
 

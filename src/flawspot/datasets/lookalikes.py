@@ -63,8 +63,8 @@ def _likest(sketches: Pixels, sought: Flags) -> tuple[Ints, Floats]:
             rows, columns = leaf[sought[leaf]], leaf[~sought[leaf]]
             if len(rows) and len(columns):
                 table = _normalised(sketches[rows]) @ _normalised(sketches[columns]).T
-                better = table.max(axis=1) > likeness[rows]
-                likeness[rows[better]] = table.max(axis=1)[better]
+                better = (best := table.max(axis=1)) > likeness[rows]
+                likeness[rows[better]] = best[better]
                 likest[rows[better]] = columns[table.argmax(axis=1)][better]
     return likest, likeness
 

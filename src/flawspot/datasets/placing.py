@@ -9,12 +9,13 @@ import numpy as np
 from flawspot.boxes import Floats, clip, sides
 from flawspot.datasets.dataset import Kind, Problem, Sample
 from flawspot.datasets.formats.entries import Entry, Label
+from flawspot.decoding.jpeg import TURNS
 from flawspot.wording import count
 
 _OVERHANG = 1.5  # pixels; rounding, and VOC files that count from 0, give up to 1
 _DECIMALS = 6  # of a pixel. Boxes then survive any number of conversions exactly
 # EXIF orientations that swap width and height: after the swap, whether x and y run backwards.
-SIDEWAYS = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, True)}
+SIDEWAYS = {key: (columns < 0, rows < 0) for key, (swap, rows, columns) in TURNS.items() if swap}
 
 
 def states_sideways(entry: Entry, picture: Sample) -> bool:

@@ -18,7 +18,7 @@ _HUFFMAN_TABLES, _ARITHMETIC_TABLES, _SCAN, _END = 0xC4, 0xCC, 0xDA, 0xD9
 _PROGRESSIVE = (0xC2, 0xCA)
 _MOST_SPARE_BYTES = 8  # between two segments; more may be one that was wiped
 # EXIF orientation: (swap the axes, then step through rows, step through columns)
-_TURNS = {
+TURNS = {
     2: (False, 1, -1),
     3: (False, -1, -1),
     4: (False, -1, 1),
@@ -38,7 +38,7 @@ class _Scan(NamedTuple):
 
 def decode_jpeg(encoded: bytes, header: Image.Image) -> NDArray[np.uint8]:
     pixels = decode_strictly(encoded, len(header.getbands()))
-    if turn := _TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1)):
+    if turn := TURNS.get(header.getexif().get(ExifTags.Base.Orientation, 1)):
         swap, rows, columns = turn
         pixels = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
     return pixels

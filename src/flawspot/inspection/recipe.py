@@ -1,6 +1,7 @@
 """A recipe with its model, ready to judge parts."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -63,7 +64,7 @@ class Recipe:
             (max(r.threshold, r.in_place) for r in rules.expect.values()), default=1
         )
 
-    @property
+    @cached_property
     def status(self) -> Status:
         """`unproven`: calibrated, on too few parts. An edit that can change a verdict undoes it."""
         record = self.rules.calibration

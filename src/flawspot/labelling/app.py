@@ -8,8 +8,9 @@ from fastapi.responses import JSONResponse
 
 from flawspot.labelling.labels import ClassName, Labels, Strict
 from flawspot.labelling.store import Conflict
-from flawspot.labelling.webapp import as_text, page_app
+from flawspot.labelling.webapp import page_app
 from flawspot.labelling.worklist import Worklist
+from flawspot.wording import as_text
 
 _MOST_BYTES = 2_000_000  # some 30,000 boxes
 

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from flawspot.errors import FlawspotError
 from flawspot.labelling.guard import Guard, refusal
+from flawspot.wording import as_text
 
 # Stated here, since `mimetypes` asks the Windows registry, which may call a script plain text.
 _MEDIA_TYPES = {
@@ -19,11 +20,6 @@ _MEDIA_TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
-
-
-def as_text(value: object) -> str:
-    """A file name need not be valid Unicode, and JSON must be."""
-    return str(value).encode(errors="replace").decode()
 
 
 def page_app(package: str, most_bytes: int, token: str | None = None, **settings: Any) -> FastAPI:

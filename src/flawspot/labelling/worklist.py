@@ -18,8 +18,8 @@ from flawspot.labelling import photos
 from flawspot.labelling.labels import FINISHED, Box, Labels, State
 from flawspot.labelling.photos import Photo, to_bmp
 from flawspot.labelling.store import Conflict, Store
-from flawspot.labelling.webapp import as_text
 from flawspot.runtime.model import Model
+from flawspot.wording import as_text
 
 
 @dataclass

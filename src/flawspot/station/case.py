@@ -11,12 +11,12 @@ from flawspot.errors import FlawspotError
 from flawspot.images import Pixels, Values
 from flawspot.inspection.pose import Pose
 from flawspot.inspection.verdict import Inspection, Reason, Verdict
-from flawspot.labelling.webapp import as_text
 from flawspot.station.causes import unjudged
 from flawspot.station.contract import Part
 from flawspot.station.recipes import Live
 from flawspot.station.records.pictures import StoredImage
 from flawspot.station.records.record import Row, verdict_columns
+from flawspot.wording import as_text
 
 log = logging.getLogger(__name__)
 

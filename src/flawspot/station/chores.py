@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from flawspot.labelling.webapp import as_text
 from flawspot.station.condition import Condition
 from flawspot.station.judging import Judge
 from flawspot.station.records.database import described
 from flawspot.station.records.retention import Retention
+from flawspot.wording import as_text
 
 log = logging.getLogger(__name__)
 

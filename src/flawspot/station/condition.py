@@ -10,11 +10,11 @@ from typing import Any
 from prometheus_client import generate_latest
 
 from flawspot.errors import FlawspotError
-from flawspot.labelling.webapp import as_text
 from flawspot.station.contract import Link
 from flawspot.station.judging import Judge
 from flawspot.station.records.record import iso_time
 from flawspot.station.records.search import Period
+from flawspot.wording import as_text
 
 _LITTLE_ROOM = 2e9  # bytes
 _SLOW_SECONDS = 1  # then the page stops showing the verdict of the part before

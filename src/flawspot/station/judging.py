@@ -11,7 +11,6 @@ import simplejpeg
 from flawspot.errors import FlawspotError, ImageError
 from flawspot.images import Pixels, as_rgb, read_image, read_values
 from flawspot.labelling.photos import encode, suffix_of
-from flawspot.labelling.webapp import as_text
 from flawspot.station.case import Case
 from flawspot.station.causes import cause_of, unjudged
 from flawspot.station.contract import Outcome, Part
@@ -23,6 +22,7 @@ from flawspot.station.records.history import History
 from flawspot.station.records.record import Row, record_json
 from flawspot.station.records.store import Store
 from flawspot.station.settings import StationSettings
+from flawspot.wording import as_text
 
 log = logging.getLogger(__name__)
 
@@ -156,8 +156,7 @@ class Judge:
             yield
         except FlawspotError as error:
             self._room_needed = max(len(case.source), _LEAST_PROBE)
-            self.storage_fault = as_text(f"records cannot be written: {error}")
-            raise FlawspotError(self.storage_fault) from error
+            raise FlawspotError(self._note_fault(error)) from error
 
     @contextmanager
     def _noting_faults(self) -> Iterator[None]:
@@ -165,7 +164,11 @@ class Judge:
         try:
             yield
         except FlawspotError as error:
-            self.storage_fault = as_text(f"records cannot be written: {error}")
+            self._note_fault(error)
+
+    def _note_fault(self, error: FlawspotError) -> str:
+        self.storage_fault = fault = as_text(f"records cannot be written: {error}")
+        return fault
 
     def _count(self, case: Case, record: dict[str, Any]) -> None:
         metrics, recipe = self.metrics, record["recipe"] or ""

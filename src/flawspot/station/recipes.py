@@ -11,8 +11,8 @@ import numpy as np
 from flawspot.errors import FlawspotError, RecipeError
 from flawspot.inspection.recipe import Recipe, load_recipe
 from flawspot.inspection.recipefile import read_recipe_file
-from flawspot.labelling.webapp import as_text
 from flawspot.station.records.store import Store
+from flawspot.wording import as_text
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import os
 import re
 from datetime import datetime, time, timedelta
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +12,7 @@ from flawspot.errors import FlawspotError, describe_invalid
 from flawspot.files import PathLike, read_toml
 from flawspot.labelling.guard import is_loopback
 from flawspot.labelling.serving import LOOPBACK
-from flawspot.station.links.settings import LinkSettings, Name, Table
+from flawspot.station.links.settings import Address, LinkSettings, Name, Table
 from flawspot.station.records.pictures import IMAGES
 
 _DEFAULT_RECORDS = "flawspot-records"
@@ -23,16 +22,11 @@ Days = Annotated[float, Field(gt=0, le=36500)]
 
 
 class HttpSettings(Table):
-    host: str = LOOPBACK  # this PC's address to listen on
+    host: Address = LOOPBACK  # this PC's address to listen on
     port: int = Field(default=8600, ge=0, le=65535)
     token: SecretStr | None = None
     most_megabytes: float = Field(default=64, gt=0, le=1000)  # in one request
     queue: int = Field(default=32, ge=1, le=10000)  # parts that may be under way at once
-
-    @field_validator("host")
-    @classmethod
-    def _is_an_address(cls, host: str) -> str:
-        return str(ip_address(LOOPBACK if host == "localhost" else host))
 
 
 class RecordSettings(Table):

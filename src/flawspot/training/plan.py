@@ -78,8 +78,8 @@ def plan_yolo(
         return preprocessing, earlier.network
     strides: Strides = (4, 8, 16, 32) if config.fourth_scale else (8, 16, 32)
     shapes = np.concatenate([sample.shapes(size) for sample in samples])
-    count = ANCHORS_A_CELL * len(strides)
-    anchors = cluster(shapes, count, config.anchor_method, config.anchor_distance, seed)
+    wanted = ANCHORS_A_CELL * len(strides)
+    anchors = cluster(shapes, wanted, config.anchor_method, config.anchor_distance, seed)
     return preprocessing, YoloSpec(
         strides=strides,
         width=config.width,

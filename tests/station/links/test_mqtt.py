@@ -3,9 +3,9 @@ import socket
 import subprocess
 
 import pytest
-from helpers import noise
+from helpers import noise, program
 from paho.mqtt.client import Client
-from station.links.standins import free_port, program, until
+from station.links.standins import free_port, until
 
 from flawspot.station.contract import Part
 from flawspot.station.links.mqtt import Mqtt

@@ -13,7 +13,8 @@ from flawspot.datasets.formats.entries import (
     number,
     stated_size,
 )
-from flawspot.datasets.formats.shapes import Box, around_points, around_turned
+from flawspot.datasets.formats.shapes import around_points, around_turned
+from flawspot.detections import Box
 
 
 def is_document(document: Any) -> bool:

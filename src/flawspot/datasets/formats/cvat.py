@@ -7,12 +7,12 @@ from xml.etree.ElementTree import Element
 from flawspot.datasets.dataset import split_named
 from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name, number, stated_size
 from flawspot.datasets.formats.shapes import (
-    Box,
     around_ellipse,
     around_line,
     around_points,
     around_turned,
 )
+from flawspot.detections import Box
 
 
 def is_document(root: Element) -> bool:

@@ -13,7 +13,8 @@ from flawspot.datasets.formats.entries import (
     number,
     stated_size,
 )
-from flawspot.datasets.formats.shapes import Box, around_ellipse, around_line, around_points
+from flawspot.datasets.formats.shapes import around_ellipse, around_line, around_points
+from flawspot.detections import Box
 
 
 def is_document(document: Any) -> bool:

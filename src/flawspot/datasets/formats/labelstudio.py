@@ -14,7 +14,8 @@ from flawspot.datasets.formats.entries import (
     number,
     stated_size,
 )
-from flawspot.datasets.formats.shapes import Box, around_ellipse, around_points, around_turned
+from flawspot.datasets.formats.shapes import around_ellipse, around_points, around_turned
+from flawspot.detections import Box
 from flawspot.images import has_image_name
 
 _PLACES = {"x", "points", "rle", "vertices", "imageDataURL"}  # a region has one of these

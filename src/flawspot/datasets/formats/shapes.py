@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-Box = tuple[float, float, float, float]
+from flawspot.detections import Box
+
 Point = tuple[float, float]
 
 _LINE_MARGIN = 1  # pixels; a level line has no area of its own

@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from flawspot.datasets.formats.entries import Entry, Label, Reading, class_name, number, stated_size
-from flawspot.datasets.formats.shapes import Box, around_centre, around_turned
+from flawspot.datasets.formats.shapes import around_centre, around_turned
+from flawspot.detections import Box
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 

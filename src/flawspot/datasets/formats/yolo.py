@@ -8,7 +8,8 @@ from flawspot.datasets.dataset import Problem
 from flawspot.datasets.documents import MOST_TEXT, read_lines
 from flawspot.datasets.formats.descriptions import ClassList, Description
 from flawspot.datasets.formats.entries import Entry, Label, Reading, fraction, number
-from flawspot.datasets.formats.shapes import Box, around_centre, around_points
+from flawspot.datasets.formats.shapes import around_centre, around_points
+from flawspot.detections import Box
 from flawspot.errors import DataError
 
 _ROW = re.compile(r"\d[\d.,]*([ \t;]+[-+\d.,eE]+){4}")

@@ -4,10 +4,24 @@ import re
 from ipaddress import ip_address, ip_network
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
 PLC_PORT = 5020  # Modbus's own, 502, needs privileges on Linux
 
+
+def _as_address(host: str) -> str:
+    return str(ip_address("127.0.0.1" if host == "localhost" else host))
+
+
+Address = Annotated[str, AfterValidator(_as_address)]
 Name = Annotated[str, Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Pause = Annotated[float, Field(ge=0, le=86400)]
@@ -79,7 +93,7 @@ class CameraSettings(Table):
 
 
 class PlcSettings(Table):
-    host: str = "127.0.0.1"  # this PC's address to listen on
+    host: Address = "127.0.0.1"  # this PC's address to listen on
     port: Port = PLC_PORT
     allowed: list[str] = []  # addresses or networks that may connect
     source: Name | None = None  # the camera or folder that it triggers
@@ -87,11 +101,6 @@ class PlcSettings(Table):
     low_byte_first: bool = False  # of the serial number's two characters in a register
     deadline: Limit = 2  # from the trigger to the verdict
     timeout: Limit = 10  # a verdict that the PLC has not read for so long is withdrawn
-
-    @field_validator("host")
-    @classmethod
-    def _is_an_address(cls, host: str) -> str:
-        return str(ip_address("127.0.0.1" if host == "localhost" else host))
 
     @field_validator("allowed")
     @classmethod

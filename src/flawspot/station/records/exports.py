@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +13,6 @@ from flawspot.errors import ImageError
 from flawspot.labelling.labels import Labels
 from flawspot.labelling.photos import decode, key_of
 from flawspot.labelling.store import open_store
-from flawspot.station.records.database import described
 from flawspot.station.records.history import History
 from flawspot.station.records.pictures import load_picture
 from flawspot.station.records.record import record_json
@@ -63,16 +61,6 @@ def csv_chunks(history: History, search: Search) -> Iterator[bytes]:
             text.seek(0)
             text.truncate()
     yield text.getvalue().encode()
-
-
-def write_csv(history: History, search: Search, path: Path) -> None:
-    """Whole or not at all, and without holding it in memory."""
-    with described(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as work:
-            with (draft := Path(work, path.name)).open("wb") as file:
-                file.writelines(csv_chunks(history, search))
-            draft.replace(path)
 
 
 def export_reviewed(history: History, search: Search, out: Path) -> Exported:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flawspot.errors import ImageError
+from flawspot.images import read_encoded
 from flawspot.station.records.database import described
 
 IMAGES = "images"
@@ -61,10 +62,7 @@ class Pictures:
 def load_picture(folder: Path, file: str | None, crc: int | None) -> bytes:
     if file is None:
         raise ImageError("its image was not kept")
-    try:
-        encoded = (folder / file).read_bytes()
-    except OSError as error:
-        raise ImageError(f"{folder / file}: {error.strerror}") from error
+    encoded = read_encoded(folder / file)
     if zlib.crc32(encoded) != crc:
         raise ImageError(f"{folder / file}: has changed since it was recorded")
     return encoded

@@ -18,11 +18,11 @@ from filelock import FileLock, Timeout
 from flawspot.errors import FlawspotError
 from flawspot.inspection.rules import Rules
 from flawspot.inspection.verdict import Reason
-from flawspot.labelling.webapp import as_text
 from flawspot.station.causes import cause_of
 from flawspot.station.records.database import DATABASE, described, open_for_writing
 from flawspot.station.records.pictures import Pictures, sync_folder
 from flawspot.station.records.record import Row
+from flawspot.wording import as_text
 
 log = logging.getLogger(__name__)
 
