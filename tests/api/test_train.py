@@ -3,6 +3,8 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,6 +17,7 @@ import flawspot
 from flawspot.errors import FlawspotError
 from flawspot.images import fingerprint, read_image
 from flawspot.runtime.modelfile import read_model_file
+from flawspot.training import budget, validation
 
 
 def weights(path):
@@ -64,6 +67,19 @@ def test_init_never_saves_a_worse_model(model_path, few_panels, tmp_path):
     result = flawspot.train(few_panels, out=tmp_path / "m", init=model_path, steps=4, config=config)
     assert result.metrics.ap50 > 0.8
     assert flawspot.load_model(result.model).manifest.training.steps == 0
+
+
+def test_init_never_slips_below_its_start_by_way_of_a_better_model(
+    few_panels, tmp_path, monkeypatch
+):
+    model_path = Path(__file__).parents[1] / "stored" / "model-2" / "panel.flawspot"
+    measure, scores = validation.measure, iter([0.90, 0.95, 0.89])
+    monkeypatch.setattr(budget, "_VALIDATE_AT", (0.5,))
+    monkeypatch.setattr(
+        validation, "measure", lambda *a: replace(measure(*a), ap50=next(scores), ap=0.5)
+    )
+    result = flawspot.train(few_panels, out=tmp_path / "m", init=model_path, steps=2)
+    assert result.metrics.ap50 == 0.95
 
 
 def deep_copy(panels, folder, gain_of):

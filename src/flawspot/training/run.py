@@ -169,7 +169,8 @@ class Run:
             new = self.validator(step, self.budget.validation_allowance)
         except ModelError as error:
             raise self._diverged() from error
-        if not self._best or not self._best.beats(new) or not self._job.split.val:
+        given = next((v.ap50 + v.ap for v in self._validations if not v.step), 0)
+        if not self._best or not self._best.beats(new, given) or not self._job.split.val:
             self._best = new
         ap50, ap = new.metrics.ap50 or 0, new.metrics.ap or 0
         seconds = round(self.budget.total_seconds(), 1)

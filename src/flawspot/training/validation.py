@@ -31,13 +31,13 @@ class Candidate:
     step: int
     scored: list[ScoredImage]
 
-    def beats(self, later: "Candidate") -> bool:
+    def beats(self, later: "Candidate", least: float) -> bool:
         """Only by more than chance: on a few labels, a half-trained network is often luckier.
 
-        The model that a run was given needs no such lead, so that continuing never costs accuracy.
+        Or where `later` is below `least`, the AP50 plus AP of the model that a run was given.
         """
         labels = sum(len(image.sample.labels) for image in self.scored)
-        return self._quality > later._quality + (labels**-0.5 if self.step else 0)
+        return later._quality < least or self._quality > later._quality + labels**-0.5
 
     @property
     def _quality(self) -> float:
