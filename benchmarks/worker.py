@@ -1,4 +1,4 @@
-"""Times one detector on request. Each side runs in a process and an environment of its own.
+"""Times one detector on request. Each runs in a process of its own, in its own environment.
 
 It prints a JSON line about itself, then a JSON line of timings for each line that it reads.
 """
@@ -7,63 +7,72 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
 
 import cv2
 
-Detect = Callable[[Any], int]  # a decoded image to the number of boxes
 
-
-def flawspot_side(job: dict[str, Any]) -> tuple[Detect, str]:
+def flawspot_side(job):
     import flawspot
 
     model = flawspot.load_model(job["model"])
-    return lambda image: len(model.detect(image).boxes), f"flawspot {version('flawspot')}"
+    return lambda image: len(model.detect(image).boxes), ["flawspot", "openvino"]
 
 
-def peer_side(job: dict[str, Any]) -> tuple[Detect, str]:
+def peer_side(job):
     import openvino
+    import torch
     from ultralytics import YOLO
-    from ultralytics.nn.tasks import DetectionModel
 
-    if job["weights"]:
-        network = YOLO(job["weights"])
-    else:  # untrained, it finds nothing and so has no boxes to sort: this favours the peer
-        network = YOLO("yolo11n.yaml")
-        network.model = DetectionModel("yolo11n.yaml", nc=job["classes"], verbose=False)
-        network.save("yolo11n-untrained.pt")
-        network = YOLO("yolo11n-untrained.pt")
-    exported = network.export(format="openvino", imgsz=job["size"])
-
-    # OpenVINO would choose bf16 where it can, and flawspot runs in f32.
     compile_model = openvino.Core.compile_model
 
-    def compile_in_f32(core: Any, model: Any, device_name: Any = None, config: Any = None) -> Any:
+    def compile_in_f32(core, model, device_name=None, config=None):
         settings = {**(config or {}), "INFERENCE_PRECISION_HINT": "f32"}
         return compile_model(core, model, "CPU", settings)
 
-    openvino.Core.compile_model = compile_in_f32
-    model = YOLO(exported, task="detect")
+    if job["precision"] == "f32":  # OpenVINO would choose bf16 where it can
+        openvino.Core.compile_model = compile_in_f32
+    packages = ["ultralytics", "openvino", "onnxruntime", "torch"]
+    if job.get("sahi"):
+        return _sliced(job), [*packages, "sahi"]
+    model = YOLO(job["model"], task="detect")
 
-    def detect(image: Any) -> int:
+    def detect(image):
         return len(model.predict(image, imgsz=job["size"], device="cpu", verbose=False)[0].boxes)
 
-    return detect, f"Ultralytics {version('ultralytics')} YOLO11n at {job['size']} px"
+    detect(cv2.imread(job["images"][0]))
+    if job["model"].endswith(".pt"):  # it has just set one core fewer than there are
+        torch.set_num_threads(os.cpu_count())
+    return detect, packages
 
 
-def main() -> None:
+def _sliced(job):
+    from sahi import AutoDetectionModel
+    from sahi.predict import get_sliced_prediction
+
+    side = job["size"]
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", job["model"], task="detect", image_size=side, device="cpu"
+    )
+    # Its quickest settings that still see each small object whole.
+    overlap = {"overlap_height_ratio": 0.05, "overlap_width_ratio": 0.05}
+    return lambda image: len(
+        get_sliced_prediction(
+            image, model, side, side, perform_standard_pred=False, verbose=0, **overlap
+        ).object_prediction_list
+    )
+
+
+def main():
     job = json.loads(sys.argv[1])
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints stays out of the replies
-    ours = job["side"] == "flawspot"
-    detect, name = (flawspot_side if ours else peer_side)(job)
+    ours = job["model"].endswith(".flawspot")
+    detect, packages = (flawspot_side if ours else peer_side)(job)
     order = cv2.IMREAD_COLOR_RGB if ours else cv2.IMREAD_COLOR
-    images = [cv2.imread(str(Path(path)), order) for path in job["images"]]
+    images = [cv2.imread(path, order) for path in job["images"]]
     boxes = sum(map(detect, images)) / len(images)  # this warms up, too
-    about = {"name": name, "openvino": version("openvino"), "boxes": boxes}
+    about = {"versions": [f"{name} {version(name)}" for name in packages], "boxes": boxes}
     print(json.dumps(about), file=replies, flush=True)
     for _ in sys.stdin:
         times = []

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from flawspot.api.anchors import anchors as anchors
     from flawspot.api.calibrate import calibrate as calibrate
     from flawspot.api.check import check as check
+    from flawspot.api.compress import compress as compress
     from flawspot.api.convert import convert as convert
     from flawspot.api.demo import demo as demo
     from flawspot.api.detect import detect as detect
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that importing flawspot, and `flawspot --help`, cost nothing.
 _COMMANDS = (
-    "ablate anchors calibrate check convert demo detect eval export inspect label records replay "
-    "serve teach train validate"
+    "ablate anchors calibrate check compress convert demo detect eval export inspect label records "
+    "replay serve teach train validate"
 )
 _HOMES = {
     **{name: f"api.{name}" for name in _COMMANDS.split()},

@@ -32,17 +32,22 @@ DRAWN = ".marked.jpg"  # ends the names of flawspot's own drawings
 _FAILURES = (OSError, ValueError, SyntaxError, TypeError, LookupError, ArithmeticError, EOFError)
 
 
-def read_image(source: ImageSource, levels: Levels | None = None) -> Pixels:
-    """8-bit grey or RGB pixels, upright. For a model, pass its `levels` or use `Model.read`."""
-    if (values := read_values(source)).dtype == np.uint8:
-        return np.asarray(values, np.uint8)
-    with _naming(source):
+def read_image(
+    source: ImageSource, levels: Levels | None = None, name: str | None = None
+) -> Pixels:
+    """8-bit grey or RGB pixels, upright. For a model, pass its `levels` or use `Model.read`.
+
+    An error calls the image `name`.
+    """
+    with _naming(name or name_of(source)):
+        if (values := _checked(_load(source))).dtype == np.uint8:
+            return np.asarray(values, np.uint8)
         return to_8_bits(np.asarray(values, np.uint16), levels)
 
 
 def read_values(source: ImageSource) -> Values:
     """Like `read_image`, but 16-bit values stay as they are."""
-    with _naming(source):
+    with _naming(name_of(source)):
         return _checked(_load(source))
 
 
@@ -65,6 +70,15 @@ def has_image_content(path: Path) -> bool:
     return True
 
 
+def stated_pixels(path: Path) -> int:
+    """By its header alone. 0 where there is none: reading it will say what is wrong."""
+    try:
+        with Image.open(path, formats=FORMATS) as header:
+            return header.width * header.height
+    except (*_FAILURES, struct.error, Image.DecompressionBombError):
+        return 0
+
+
 def name_of(source: ImageSource) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "image"
 
@@ -85,12 +99,12 @@ def fingerprint(pixels: Pixels) -> str:
 
 
 @contextmanager
-def _naming(source: ImageSource) -> Iterator[None]:
+def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except (*_FAILURES, struct.error, cv2.error, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or str(error).strip()
-        raise ImageError(f"{name_of(source)}: {cause}") from error
+        raise ImageError(f"{name}: {cause}") from error
 
 
 def _load(source: ImageSource) -> NDArray[np.generic]:

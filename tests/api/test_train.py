@@ -123,7 +123,9 @@ def test_a_local_backbone_is_used_and_its_stem_stays_frozen(few_panels, tmp_path
     safetensors.torch.save_file(source, tmp_path / "backbone")
     flawspot.train(few_panels, out=tmp_path / "m", backbone_weights=tmp_path / "backbone", steps=1)
     saved = weights(tmp_path / "m")
-    assert saved["backbone.stem.0.weight"].equal(source["conv_stem.weight"])
+    kept, given = saved["backbone.stem.0.weight"].flatten(1), source["conv_stem.weight"].flatten(1)
+    assert len(kept) == 16
+    assert (kept[:, None] == given).all(dim=2).any(dim=1).all()
     change = (
         (saved["backbone.stages.0.0.conv.weight"] - source["blocks.1.0.conv.weight"]).abs().max()
     )

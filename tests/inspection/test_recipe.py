@@ -117,7 +117,7 @@ def test_a_recipe_moves_with_its_model_and_refuses_another(model_path, recipe_pa
         ("[defects.dent]", "[defects.Dent]", "no class 'Dent'"),
         ('ignore = ["stud"]', "ignore = []", "'stud' must be either"),
         ('ignore = ["stud"]', 'ignore = ["stud", "dent"]', "'dent' must be either"),
-        ("format_version = 2", "format_version = 3", "upgrade flawspot"),
+        ("format_version = 3", "format_version = 4", "upgrade flawspot"),
     ],
 )
 def test_a_wrong_edit_is_refused(model_path, recipe_path, tmp_path, old, new, cause):

@@ -12,7 +12,7 @@ from flawspot.datasets.loading import load_dataset
 HOSTILE = "<img src=x onerror=alert(1)> 傷"
 WIDTH = 200  # of the photos
 FOUND = [(0, 0.9, [10.2, 10.4, 40, 40]), (0, 0.6, [100, 100, 130, 130])]
-MODEL = SimpleNamespace(detect=lambda pixels: detections(FOUND))
+MODEL = SimpleNamespace(detect=lambda image: detections(FOUND))
 
 expect.set_options(timeout=30_000)
 

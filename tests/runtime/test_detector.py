@@ -3,15 +3,18 @@ from itertools import pairwise
 import cv2
 import numpy as np
 import pytest
+import torch
 from helpers import detections
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from torchvision.ops import batched_nms
 
 from flawspot.boxes import iou
+from flawspot.detections import Detections
 from flawspot.runtime.detector import Detector
 from flawspot.runtime.geometry import Preprocessing, resize, tiles
 from flawspot.runtime.joining import join_pieces
-from flawspot.runtime.merging import overlapping, vote
+from flawspot.runtime.merging import overlapping, suppress, vote
 
 SETTINGS = Preprocessing(scale=1, multiple=16, crop=64, tile=256)
 
@@ -126,3 +129,15 @@ def test_shrinking_does_not_skip_a_thin_line(column):
     image = np.zeros((256, 256), np.uint8)
     image[:, column] = 255
     assert resize(image, (32, 32)).max() > 25
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 99), st.sampled_from([60, 600, 6000]))
+def test_thousands_of_candidates_are_suppressed_as_torchvision_does(seed, field):
+    random = np.random.default_rng(seed)
+    corners = random.uniform(0, field, (3000, 2))
+    boxes = np.hstack([corners, corners + random.lognormal(3, 0.7, (3000, 2))])
+    scores, class_ids = (random.permutation(3000) + 1) / 4096, random.integers(0, 2, 3000)
+    kept = suppress(Detections(boxes, scores, class_ids, ("a", "b")), 0.4)
+    expected = batched_nms(*map(torch.from_numpy, (boxes, scores, class_ids)), 0.4)
+    np.testing.assert_array_equal(kept.scores, scores[expected])

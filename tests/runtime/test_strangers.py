@@ -57,8 +57,8 @@ def test_other_members_are_never_unpacked(model, tmp_path):
     path.write_bytes(model.path.read_bytes())
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("../escaped", "text")
-    found = flawspot.load_model(path).detect(noise(0), 0)
-    np.testing.assert_array_equal(found.scores, model.detect(noise(0), 0).scores)
+    found, expected = (flawspot.load_model(p).detect(noise(0), 0) for p in (path, model.path))
+    np.testing.assert_array_equal(found.scores, expected.scores)
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == [path]
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import sample
+from helpers import noise, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -8,6 +8,7 @@ from PIL import Image
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.training.config import FastConfig
 from flawspot.training.crops import CropSampler
+from flawspot.training.hardware import choose_device
 from flawspot.training.plan import plan
 
 
@@ -55,9 +56,9 @@ def test_good_parts_and_their_false_alarms_are_sampled(tmp_path):
     ]
     preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
     sampler = CropSampler(samples, ["dent"], preprocessing, FastConfig(batch=200), 0)
-    good = next(crop for crop in sampler.batch(0) if crop.image == 1)
+    assert any(crop.image == 1 for crop in sampler.batch(0))
     for _ in range(80):
-        sampler.revisit(good, good.transform @ (700, 200, 1), 0.9)
+        sampler.revisit(1, np.array([700.0, 200]), 0.9)
     places = [crop.transform @ (700, 200, 1) for crop in sampler.batch(0) if crop.image == 1]
     assert sum(((place > 0) & (place < 64)).all() for place in places) > 15
 
@@ -75,3 +76,20 @@ def test_the_plan_follows_the_labels(side, image, scale, strides):
     preprocessing, network = plan([sample([(0, 0, side, side)], size=(image, image))], FastConfig())
     assert (preprocessing.scale, network.strides) == (scale, strides)
     assert side * scale < preprocessing.crop <= image * scale
+
+
+@settings(max_examples=10)
+@given(st.sampled_from([0.3, 0.7, 1.6]), st.integers(0, 99))
+def test_painting_on_a_device_gives_the_same_crops(tmp_path_factory, scale, seed):
+    folder, samples = tmp_path_factory.mktemp("paint"), []
+    for number, (mode, size) in enumerate([("RGB", (300, 170)), ("L", (90, 410))]):
+        picture = Image.fromarray(noise(seed + number)).resize(size).convert(mode)
+        picture.save(path := folder / f"{number}.png")
+        samples.append(sample([(20, 30, 70, 90)], size=size, path=path))
+    preprocessing = Preprocessing(scale=scale, multiple=16, crop=64, tile=512)
+    config = FastConfig(poor_light=0, turn=20, transpose=True, rearrange=False, batch=12)
+    plain, painting = (CropSampler(samples, ["dent"], preprocessing, config, seed) for _ in "ab")
+    painting.paint_on(choose_device(), 1 << 30)
+    for expected, crop in zip(plain.batch(0)[3:], painting.batch(0, slice(3, None)), strict=True):
+        assert np.abs(crop.pixels.cpu().numpy() - expected.pixels.astype(int)).max() <= 3
+        np.testing.assert_array_equal(crop.boxes, expected.boxes)

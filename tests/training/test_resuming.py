@@ -118,7 +118,9 @@ def test_only_the_same_run_is_resumed(few_panels, tmp_path, monkeypatch):
 def test_a_loss_that_turns_nan_leaves_the_last_good_model(few_panels, tmp_path, monkeypatch):
     loss = fast_loss.FastObjective.__call__
     monkeypatch.setattr(
-        fast_loss.FastObjective, "__call__", lambda *a: loss(*a) * (math.nan if a[-1] >= 0.5 else 1)
+        fast_loss.FastObjective,
+        "__call__",
+        lambda *a: loss(*a) * (math.nan if a[-1].progress >= 0.5 else 1),
     )
     with pytest.raises(FlawspotError, match="broke down at step 5"):
         flawspot.train(few_panels, out=tmp_path / "m", steps=10, **SMALL)

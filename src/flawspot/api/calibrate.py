@@ -14,9 +14,9 @@ from flawspot.datasets.dataset import Format, Unlabelled
 from flawspot.errors import FlawspotError
 from flawspot.files import PathLike, check_output, check_report
 from flawspot.inspection.ghosts import above_ghosts
-from flawspot.inspection.recipe import Recipe, load_recipe, recipe_for
+from flawspot.inspection.recipe import Recipe, model_of, recipe_for
 from flawspot.inspection.recipefile import read_recipe_file, refer_to, rewrite_recipe_file
-from flawspot.inspection.rules import FORMAT_VERSION, DefectRule
+from flawspot.inspection.rules import FORMAT_VERSION, DefectRule, Rules
 from flawspot.runtime.model import load_model
 from flawspot.wording import some
 
@@ -63,7 +63,12 @@ def calibrate(
     source, out = Path(recipe), Path(out)
     known = PartsSource(parts, good, bad, part, images, format, unlabelled)
     report = Path(report) if report else out.with_name(f"{out.stem}-calibration.html")
-    loaded = _moved(source, Path(model)) if model else load_recipe(source)
+    rules = read_recipe_file(source).model_copy(update={"calibration": None})
+    loaded = (
+        _moved(source, rules, Path(model))
+        if model
+        else recipe_for(source, rules, model_of(source, rules))
+    )
     before, inputs = source.read_bytes(), [loaded.model.path, *([Path(parts)] if parts else [])]
     check_output(out, inputs)
     check_report(report, [source, *inputs])
@@ -87,7 +92,7 @@ def calibrate(
         )
     reference = refer_to(loaded.model.path, loaded.model.sha256, out)
     rules = loaded.rules.model_copy(update={"model": reference, "format_version": FORMAT_VERSION})
-    rules = with_calibration(rules, result, counted)
+    rules = with_calibration(rules, result, counted, loaded.model)
     if source.read_bytes() != before:
         raise FlawspotError(f"{source}: was edited while it was being calibrated; run this again")
     rewrite_recipe_file(source, out, rules)
@@ -104,9 +109,9 @@ def calibrate(
     )
 
 
-def _moved(path: Path, model_file: Path) -> Recipe:
+def _moved(path: Path, rules: Rules, model_file: Path) -> Recipe:
     """The recipe with another model, whose new classes are defects. The old model may be gone."""
-    rules, model = read_recipe_file(path), load_model(model_file)
+    model = load_model(model_file)
     named = {*rules.defects, *rules.expect, *rules.ignore}
     new = {c: DefectRule(threshold=t) for c, t in model.thresholds.items() if c not in named}
     if new:

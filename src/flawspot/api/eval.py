@@ -21,6 +21,7 @@ from flawspot.evaluation.stress import CONDITIONS
 from flawspot.evaluation.thresholds import ANY_SCORES, choose_thresholds
 from flawspot.files import PathLike, check_report
 from flawspot.runtime.model import Model, load_model
+from flawspot.runtime.overlap import THREADS, overlapped
 from flawspot.wording import some
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ def eval(
     path = Path(model)
     if report:
         check_report(Path(report), [path, Path(data)])
-    loaded = None if path.suffix.lower() == ".json" else load_model(path)
+    loaded = None if path.suffix.lower() == ".json" else load_model(path, threads=THREADS)
     if stress and not loaded:
         raise DataError(f"{path}: --stress needs a model, to run it on changed images")
     results = [] if loaded else read_results(path)
@@ -66,7 +67,11 @@ def eval(
     if loaded:
         classes = _classes(loaded, samples, dataset.source)
         thresholds = np.array([loaded.thresholds.get(name, 1) for name in classes], np.float32)
-        scored = [score_image(s, loaded.detect(s.path, MIN_SCORE), classes) for s in samples]
+        scored = [
+            *overlapped(
+                lambda s: score_image(s, loaded.detect(s.path, MIN_SCORE), classes), samples
+            )
+        ]
     else:
         classes, found = (
             dataset.classes,

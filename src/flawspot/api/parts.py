@@ -17,6 +17,7 @@ from flawspot.evaluation.selection import select
 from flawspot.files import PathLike
 from flawspot.inspection.recipe import Recipe
 from flawspot.runtime.manifest import TrainingRecord
+from flawspot.runtime.overlap import overlapped
 from flawspot.wording import count, some
 
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class PartsSource:
                 for good, folders in ((True, self.good), (False, self.bad))
                 for file in (find_images(folders) if folders else ())
             ]
-        photos = [examine(photo, recipe, faintest) for photo in known]
+        photos = list(overlapped(lambda photo: examine(photo, recipe, faintest), known))
         if calibrating and (test := set(record.kept_for_test) & {p.fingerprint for p in photos}):
             log.warning("Left for `validate`: %s of the test split.", count(len(test), "photo"))
             photos = [photo for photo in photos if photo.fingerprint not in test]

@@ -85,7 +85,7 @@ def start_station(
     settings, base = read_settings(file), file.absolute().parent if file else Path.cwd()
     token = http_token(settings.http, file)
     folder = records_folder(settings, base, records)
-    loaded = load_all([Path(path) for path in given])
+    loaded = load_all([Path(path) for path in given], settings.device)
 
     with ExitStack() as stack:
         port = settings.http.port if port is None else port

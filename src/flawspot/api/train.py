@@ -1,10 +1,12 @@
 """`flawspot train`."""
 
 import logging
+import os
 import time
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import cast
 
 from flawspot.api.data import read_data, require_images
 from flawspot.datasets.dataset import Dataset, Format, Unlabelled, count_labels
@@ -62,9 +64,15 @@ def train(
     The minutes count from this call, or from `started`, a reading of `time.monotonic`.
     `part` is a regular expression for what names a physical part, which stays on one side.
     `resume` goes on with a run that was cut off, with that run's settings and length.
+    Under `torchrun`, the first process's arguments count, and all get its result.
     Ctrl-C saves the best model so far, and then raises KeyboardInterrupt as usual.
     """
     started, length = started or time.monotonic(), Length(minutes, steps, epochs)
+    if follows():
+        with needs_extra("train", "train"):
+            from flawspot.training.run import follow
+            from flawspot.training.team import find_team
+        return cast(Training, follow(find_team()))
     if sum(map(bool, (init, from_scratch, backbone_weights))) > 1:
         raise FlawspotError("choose only one of --init, --from-scratch and --backbone-weights")
     check_seed(seed or 0)
@@ -93,6 +101,7 @@ def train(
     with needs_extra("train", "train"):
         from flawspot.training.job import Job
         from flawspot.training.run import Run
+        from flawspot.training.team import find_team
     job = Job(
         data_name=Path(data).resolve().name,
         split=split,
@@ -107,7 +116,7 @@ def train(
         checkpoint=checkpoint,
         resumed=saved,
     )
-    run = Run(job, length or PRESETS[preset].length, started)
+    run = Run(job, length or PRESETS[preset].length, started, team=(team := find_team()))
     best = run.train()
     scored = len(run.validator.samples)
     if scored < len(split.val):
@@ -118,9 +127,16 @@ def train(
         log.warning(
             "Training did not improve on %s, so its weights were kept.", init or "the earlier model"
         )
-    return Training(
+    result = Training(
         job.out, best.metrics, scored, bool(split.val), run.trainer.steps, run.budget.elapsed()
     )
+    team.tell(result)
+    return result
+
+
+def follows() -> bool:
+    """Whether `torchrun` started this process, and not as the first of its run."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0"
 
 
 def require_training(command: str) -> None:
@@ -165,7 +181,7 @@ def _settings(
     yolo, record = isinstance(earlier.network, YoloSpec), earlier.training
     if preset in PRESETS and yolo != (PRESETS[preset].family is YoloConfig):
         raise FlawspotError(f"--init keeps the network, and {record.preset} is not {preset}'s kind")
-    had = record.settings if yolo else earlier.network.model_dump()
+    had = record.settings if yolo else earlier.network.model_dump(exclude={"channels"})
     kept = {key: had[key] for key in YoloConfig.network_keys} if yolo else had
     config = load_config(preset, file, settings, had if preset == record.preset else kept)
     if yolo and preset != record.preset:

@@ -16,6 +16,7 @@ from flawspot.inspection.recipe import Examination, Recipe
 from flawspot.inspection.recipefile import fingerprints_as_text
 from flawspot.inspection.rules import CalibrationRecord, Rules
 from flawspot.inspection.verdict import Check
+from flawspot.runtime.model import Model
 
 FAINTEST = 0.001  # no threshold is set below this score, nor this close to 1
 
@@ -96,7 +97,9 @@ def calibrate_parts(
     )
 
 
-def with_calibration(rules: Rules, result: Calibrated, parts: Sequence[Part]) -> Rules:
+def with_calibration(
+    rules: Rules, result: Calibrated, parts: Sequence[Part], model: Model
+) -> Rules:
     fields = rules.model_dump()
     for (table, label, key), threshold in result.thresholds.items():
         fields[table][label][key] = threshold
@@ -109,6 +112,7 @@ def with_calibration(rules: Rules, result: Calibrated, parts: Sequence[Part]) ->
         escape=result.tally.escape,
         overkill=result.tally.overkill,
         rules=rules.digest(),
+        arithmetic=model.arithmetic(),
     )
     return rules.model_copy(update={"calibration": record})
 

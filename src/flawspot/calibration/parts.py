@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from flawspot.boxes import Floats, intersections, iou
+from flawspot.boxes import Floats, iou, pairs
 from flawspot.datasets.dataset import Sample
 from flawspot.datasets.names import part_name
 from flawspot.detections import Detections
@@ -18,7 +18,7 @@ from flawspot.errors import DataError, PoseError
 from flawspot.images import Pixels, as_grey
 from flawspot.inspection.defects import defect_doubts
 from flawspot.inspection.recipe import Examination, Recipe
-from flawspot.inspection.verdict import Check, Inspection, Reason
+from flawspot.inspection.verdict import Check, Doubt, Inspection, Reason
 from flawspot.runtime.geometry import resize
 
 _SKETCH_SIDE, _SAME_SKETCH = 96, 5  # pixels, and grey levels
@@ -53,7 +53,7 @@ def examine(known: Known, recipe: Recipe, faintest: float | None) -> Photo:
     if isinstance(good := known.truth, Sample):
         faults = _labelled_faults(good, recipe, seen)
         good = not faults
-        on_faults = Examination([doubt for doubt in seen.doubts if _is_real(doubt.reason, faults)])
+        on_faults = Examination(_real(seen.doubts, faults))
     sketch = cv2.blur(as_grey(resize(pixels, (_SKETCH_SIDE, _SKETCH_SIDE))), (2, 2))
     return Photo(known.path, fingerprint, good, seen, on_faults, np.asarray(sketch))
 
@@ -78,13 +78,16 @@ def _labelled_faults(sample: Sample, recipe: Recipe, seen: Examination) -> list[
     return faults + [r for r in Examination(doubts).reasons(recipe.checks) if r.kind != "misplaced"]
 
 
-def _is_real(reason: Reason, faults: Sequence[Reason]) -> bool:
-    if not reason.box:
-        return True
+def _real(doubts: Sequence[Doubt], faults: Sequence[Reason]) -> list[Doubt]:
     boxes = np.array([fault.box for fault in faults if fault.box]).reshape(-1, 4)
-    unplaced = reason.kind != "defect" and len(boxes) < len(faults)
-    named = reason.name and any(fault.name == reason.name for fault in faults)
-    return bool(unplaced or named or intersections(np.array([reason.box]), boxes).any())
+    own = np.array([doubt.reason.box or (0, 0, 0, 0) for doubt in doubts], float).reshape(-1, 4)
+    touching, names = set(pairs(own, boxes, 0)[0].tolist()), {f.name for f in faults if f.name}
+
+    def is_real(place: int, reason: Reason) -> bool:
+        unplaced = reason.kind != "defect" and len(boxes) < len(faults)
+        return not reason.box or unplaced or reason.name in names or place in touching
+
+    return [doubt for place, doubt in enumerate(doubts) if is_real(place, doubt.reason)]
 
 
 def gather(photos: Sequence[Photo], pattern: re.Pattern[str] | None) -> list[Part]:

@@ -24,7 +24,11 @@ def _label(**options: Any) -> int:
 
 
 def _train(**options: Any) -> int:
+    from flawspot.api.train import follows
+
     result = flawspot.train(**options)
+    if follows():
+        return 0
     summaries.training(result)
     given = [options["data"]]
     for name in ("images", "format", "unlabelled"):
@@ -124,6 +128,13 @@ def _inspect(json: bool = False, **options: Any) -> int:
     return 2 if verdicts["ERROR"] else 1 if verdicts["NG"] else 0
 
 
+def _compress(json: bool = False, **options: Any) -> int:
+    show(result := flawspot.compress(**options), summaries.compression, json, None)
+    if not result.model:
+        tell("flawspot: no candidate is faster within the limit, so nothing was written")
+    return 0 if result.model else 2
+
+
 def _export(**options: Any) -> int:
     say(f"Wrote {flawspot.export(**options)}. Its metadata has the classes, scale and thresholds.")
     return 0
@@ -141,6 +152,7 @@ COMMANDS: dict[str, Callable[..., int]] = {
     "inspect": _inspect,
     "anchors": _anchors,
     "ablate": _ablate,
+    "compress": _compress,
     "export": _export,
     **data.COMMANDS,
     **station.COMMANDS,

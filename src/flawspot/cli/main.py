@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options = vars(build_parser().parse_args(arguments))
         from flawspot.cli.commands import COMMANDS
 
-        if (name := options.pop("command")) == "train":
+        if (name := options.pop("command")) in ("train", "compress"):
             options["started"] = started
         return COMMANDS[name](**options)
     except FlawspotError as error:

@@ -1,6 +1,7 @@
 """Commands and their options. Option names are the Python functions' argument names."""
 
 import argparse
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -131,6 +132,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_anchors(command("anchors", "cluster the sizes of the boxes, as YOLOv3 does"))
     _add_ablation(command("ablate", "run a paper's ablation study on labelled data"))
 
+    _add_compression(command("compress", "make a model faster, within a limit on its accuracy"))
+
     export = command("export", "write a model as a plain ONNX file")
     _add_model(export)
     export.add_argument("--out", required=True, metavar="FILE.onnx", help="the file to write")
@@ -144,6 +147,10 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
 def _add_images(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", nargs="+", metavar="IMAGES", help="files or folders")
     parser.add_argument("--draw", metavar="DIR", help="save each picture with its boxes drawn")
+    parser.add_argument("--device", choices=("cpu", "cuda"), help="(default: cpu)")
+    parser.add_argument(
+        "--cluster", metavar="ADDRESS", help="send the images to this Dask scheduler's workers"
+    )
     add_json(parser)
 
 
@@ -165,7 +172,11 @@ def rate(text: str) -> float:
 def _add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", required=True, metavar="MODEL", help="the file to write")
-    add("--preset", metavar="NAME", help="fast (the default), yolov3, yolov3-all or yolov3-studs")
+    add(
+        "--preset",
+        metavar="NAME",
+        help="fast (the default), accurate, yolov3, yolov3-all or yolov3-studs",
+    )
     add("--minutes", type=float, metavar="N", help="wall time of the whole command (fast: 5)")
     add("--seed", type=int, metavar="N", help="for the split and the training (default: 0)")
     add("--resume", action="store_true", help="go on with a run to --out that was cut off")
@@ -174,6 +185,24 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         "starting weights (default: a pretrained backbone for fast, else random)"
     ).add_argument
     add("--init", metavar="MODEL", help="continue from a model; new classes are added")
+    _add_fresh_weights(add)
+
+
+def _add_compression(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    add_data(parser)
+    add_part(parser)
+    add = parser.add_argument
+    add("--out", required=True, metavar="MODEL", help="the file to write")
+    add("--minutes", type=float, metavar="N", help="wall time of the whole command (default: 10)")
+    add("--max-loss", type=rate, metavar="RATE", help="of AP50 (default: 0.005)")
+    add("--seed", type=int, metavar="N", help="(default: 0)")
+    add_json(parser)
+    group = parser.add_argument_group("a published preset's student (default: pretrained)")
+    _add_fresh_weights(group.add_argument)
+
+
+def _add_fresh_weights(add: Callable[..., object]) -> None:
     add("--from-scratch", action="store_true", help="start from random weights; downloads nothing")
     add(
         "--backbone-weights",

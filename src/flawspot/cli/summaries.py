@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from flawspot.api.ablate import Ablation
     from flawspot.api.anchors import Anchors
     from flawspot.api.calibrate import Calibration
+    from flawspot.api.compress import Compression
     from flawspot.api.demo import Demo
     from flawspot.api.eval import Evaluation
     from flawspot.api.train import Training
@@ -49,6 +50,29 @@ def metrics(result: Metrics) -> None:
         say(f"It raises a false alarm on {good.count} of {count(good.of, 'good image')}.")
     else:
         say("No image is without labels, so false alarms on good parts were not counted.")
+
+
+def compression(result: Compression) -> None:
+    def mark(trial: object, within_limit: bool) -> str:
+        return "kept" if trial is result.chosen else "" if within_limit else "loses too much"
+
+    rows = [
+        (
+            t.name,
+            figure(t.ap50),
+            figure(t.ap),
+            f"{t.milliseconds:.2f}",
+            f"{t.times_as_fast:.2f}",
+            mark(t, t.within_limit),
+        )
+        for t in (result.original, *result.candidates)
+    ]
+    say_table([("model", "AP50", "AP", "ms", "times as fast", ""), *rows])
+    say(f"Scored on {count(result.scored_images, 'validation image')}, and timed on this machine.")
+    if result.model:
+        say(f"Wrote {result.model}. Its scores differ from the original's, so calibrate again:")
+        words = ("calibrate", "RECIPE", "PARTS", "--model", result.model, "--out", "RECIPE")
+        say("  " + command_line(*words))
 
 
 def evaluation(result: Evaluation) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flawspot.boxes import Flags, Floats, Ints, iou, share_inside
+from flawspot.boxes import Flags, Floats, Ints, iou, pairs, share_inside
 from flawspot.datasets.dataset import Sample
 from flawspot.detections import Detections
 
@@ -40,9 +40,9 @@ def score_image(sample: Sample, found: Detections, classes: Sequence[str]) -> Sc
         mine = np.flatnonzero(found.class_ids == class_id)
         boxes = found.boxes[mine].astype(np.float64)
         truth = np.flatnonzero((truth_ids == class_id) & ~sample.crowd)
-        if len(truth):
-            hits = _greedy(iou(boxes, sample.boxes[truth]))
-            matches[:, mine] = np.where(hits >= 0, truth[hits], UNMATCHED)
+        if len(close := np.unique(pairs(boxes, sample.boxes[truth], 0.9 * IOU_LEVELS[0])[0])):
+            hits = _greedy(iou(boxes[close], sample.boxes[truth]))
+            matches[:, mine[close]] = np.where(hits >= 0, truth[hits], UNMATCHED)
         crowds = sample.boxes[(truth_ids == class_id) & sample.crowd]
         if len(crowds):
             in_crowd = share_inside(boxes, crowds).max(axis=1) >= IOU_LEVELS[:, None]

@@ -1,9 +1,10 @@
 """A recipe with its model, ready to judge parts."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flawspot.detections import Detections
 from flawspot.errors import ImageError, ModelError, PoseError, RecipeError
@@ -20,9 +21,12 @@ from flawspot.inspection.recipefile import read_recipe_file
 from flawspot.inspection.rules import Rules
 from flawspot.inspection.studs import stud_doubts
 from flawspot.inspection.verdict import Check, Doubt, Inspection, Kind, Reason
+from flawspot.runtime.backends import Device
 from flawspot.runtime.model import Model, load_model
 
 Status = Literal["uncalibrated", "unproven", "proven"]
+
+_SAME_ARITHMETIC = 0.002  # above the noise of floats, and below one value rounded the other way
 
 
 class Examination(NamedTuple):
@@ -63,6 +67,21 @@ class Recipe:
         self._surely_there = max(
             (max(r.threshold, r.in_place) for r in rules.expect.values()), default=1
         )
+        self._check_arithmetic()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recipe, (self.rules, self.model)
+
+    def _check_arithmetic(self) -> None:
+        """Thresholds were set on one machine's scores, and hold only where the scores are those."""
+        if self.rules.calibration and (then := self.rules.calibration.arithmetic):
+            now = self.model.arithmetic() or []
+            if len(now) != len(then) or math.dist(now, then) > _SAME_ARITHMETIC:
+                raise RecipeError(
+                    f"{self.model.path}: this machine rounds int8 differently from the one that "
+                    "calibrated the recipe, so verdicts could differ; run `calibrate` on this "
+                    "machine, or move the recipe to a model that is not int8"
+                )
 
     @cached_property
     def status(self) -> Status:
@@ -130,12 +149,19 @@ class Recipe:
         return placed.pose, list(doubts)
 
 
-def load_recipe(path: PathLike) -> Recipe:
-    """Open a recipe and its model. A model that has changed since teaching is refused."""
+def load_recipe(path: PathLike, *, device: Device = "cpu", threads: int = 1) -> Recipe:
+    """Open a recipe and its model. A model that has changed since teaching is refused.
+
+    `device` and `threads` are those of `load_model`.
+    """
     path = Path(path)
     rules = read_recipe_file(path)
+    return recipe_for(path, rules, model_of(path, rules, device, threads))
+
+
+def model_of(path: Path, rules: Rules, device: Device = "cpu", threads: int = 1) -> Model:
     try:
-        model = load_model(path.parent / rules.model.path)
+        model = load_model(path.parent / rules.model.path, device=device, threads=threads)
     except ModelError as error:
         raise RecipeError(f"{path}: its model cannot be opened: {error}") from error
     if model.sha256 != rules.model.sha256:
@@ -143,7 +169,7 @@ def load_recipe(path: PathLike) -> Recipe:
             f"{path}: its model {model.path} has changed since teaching; "
             "move the recipe to it with `calibrate --model`, or teach again"
         )
-    return recipe_for(path, rules, model)
+    return model
 
 
 def recipe_for(path: Path, rules: Rules, model: Model) -> Recipe:

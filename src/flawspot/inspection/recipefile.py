@@ -91,7 +91,9 @@ def _update(table: Any, old: dict[str, Any], new: dict[str, Any]) -> None:
     for key, value in new.items():
         if value == old.get(key):
             continue
-        if isinstance(value, dict):
+        if value is None:
+            del table[key]
+        elif isinstance(value, dict):
             table.setdefault(key, tomlkit.table())
             _update(table[key], old.get(key) or {}, value)
         else:

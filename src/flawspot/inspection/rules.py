@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from flawspot.runtime.manifest import Threshold
 
-FORMAT_VERSION = 2
-READABLE_VERSIONS = (1, 2)  # 2 only added to 1, so the same tables read both
+FORMAT_VERSION = 3
+READABLE_VERSIONS = (1, 2, 3)  # each only added keys, so the same tables read all
 
 _MOST_STUDS = 2000
 Length = Annotated[float, Field(ge=1e-6, le=1e6)]
@@ -115,6 +115,7 @@ class CalibrationRecord(_Table):
     escape: Rate
     overkill: Rate
     rules: str  # their digest at the time
+    arithmetic: list[float] | None = None  # of an int8 model, on the machine that calibrated
 
 
 class Learnt(_Table):

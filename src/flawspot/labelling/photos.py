@@ -8,7 +8,6 @@ from pathlib import Path
 
 import cv2
 
-from flawspot.errors import ImageError
 from flawspot.images import Pixels, Values, read_image
 
 # A key is the photo's name and a digest of its bytes. So labels follow a photo that is moved, and
@@ -60,7 +59,4 @@ def key_of(path: Path, encoded: bytes) -> str:
 
 
 def decode(path: Path, key: str, encoded: bytes) -> Photo:
-    try:
-        return Photo(key, encoded, read_image(encoded))
-    except ImageError as error:
-        raise ImageError(f"{path}: {str(error).removeprefix('image: ')}") from error
+    return Photo(key, encoded, read_image(encoded, name=str(path)))

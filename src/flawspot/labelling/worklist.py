@@ -153,7 +153,8 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
 
 def _propose(model: Model, photo: Photo) -> Labels:
     boxes = []
-    for label, score, corners in model.detect(photo.pixels):
+    # 16-bit values are shown on a scale of their own, and the model needs that of its training.
+    for label, score, corners in model.detect(photo.encoded):
         x1, y1 = (
             min(round(edge), side - 1) for edge, side in zip(corners, photo.size, strict=False)
         )

@@ -2,16 +2,25 @@
 
 import io
 import os
+import sys
 import threading
-from typing import Any, Protocol
+from contextlib import nullcontext, redirect_stdout
+from queue import SimpleQueue
+from typing import Any, Literal, Protocol
 
 from flawspot.boxes import Floats
-from flawspot.errors import ModelError
+from flawspot.errors import FlawspotError, ModelError, needs_extra
 from flawspot.images import Pixels
+
+Device = Literal["cpu", "cuda"]
 
 # A graph compiled for one size is faster, but each costs time and memory. A line has few sizes.
 _FIXED_SIZES = 3
+_MOST_PIXELS_FOR_ONE_CORE = 640 * 640  # a larger input keeps every core busy by itself
 _CONTROL_FLOW = {"If", "Loop", "TensorIterator"}
+_GPU_PROVIDER = "CUDAExecutionProvider"
+# OpenVINO's binding deadlocks if two threads hand it their first array at the same moment.
+_first_run, _has_run = threading.Lock(), threading.Event()
 
 
 class Backend(Protocol):
@@ -19,44 +28,114 @@ class Backend(Protocol):
         """(H, W, 3) RGB in; (N, 4) boxes in its pixels and (N, classes) scores out."""
 
 
+def open_backend(graph: bytes, device: Device, threads: int) -> Backend:
+    if device == "cuda":
+        return OnnxRuntimeBackend(graph)
+    if device != "cpu":
+        raise FlawspotError(f"the device must be cpu or cuda, not '{device}'")
+    return OpenVinoBackend(graph, threads)
+
+
 class OpenVinoBackend:
-    """Runs in 32-bit floats, so that a verdict does not depend on the processor's features."""
+    """Floats have 32 bits, so that a verdict does not depend on the processor's features.
 
-    def __init__(self, graph: bytes) -> None:
-        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read when openvino is imported
-        import openvino
-        from openvino.frontend import FrontEndManager
+    Small images from up to `threads` callers run side by side, each on its share of the cores.
+    """
 
-        self._core = openvino.Core()
-        # Left to choose, OpenVINO would try its readers of other formats on a stranger's file.
-        self._reader = FrontEndManager().load_by_framework("onnx")
-        try:
-            self._graph = self._reader.convert(self._reader.load(io.BytesIO(graph)))
-        except Exception as error:  # its readers' errors share no other base
-            raise ModelError("its graph is not valid ONNX") from error
-        if _CONTROL_FLOW & {node.get_type_name() for node in self._graph.get_ops()}:
-            raise ModelError("its graph has loops or branches, which no flawspot model does")
-        if (len(self._graph.inputs), len(self._graph.outputs)) != (1, 2):
-            raise ModelError("its graph does not take an image and give boxes and scores")
-        self._requests: dict[tuple[int, ...] | None, Any] = {}  # None serves any size
-        self._lock = threading.Lock()  # one inference already uses every core
+    def __init__(self, graph: bytes, threads: int = 1) -> None:
+        self._core, self._reader, self._graph = _read(graph)
+        self._threads = threads
+        # The requests that are free, by the image's shape and their number. None serves any shape.
+        self._free: dict[tuple[tuple[int, ...] | None, int], SimpleQueue[Any]] = {}
+        self._compiling = threading.Lock()
 
     def __call__(self, image: Pixels, /) -> tuple[Floats, Floats]:
-        with self._lock:
+        try:
+            request = (free := self._requests(image.shape)).get()
             try:
-                outputs = self._request(image.shape).infer(image[None], share_inputs=True)
-            except RuntimeError as error:
-                cause = str(error).strip().splitlines()[-1]
-                raise ModelError(f"its graph could not be run ({cause})") from error
-            return outputs[0][0], outputs[1][0]
+                with nullcontext() if _has_run.is_set() else _first_run:
+                    outputs = request.infer(image[None], share_inputs=True)
+                    _has_run.set()
+            finally:
+                free.put(request)
+        except RuntimeError as error:
+            raise _not_run(error) from error
+        return outputs[0][0], outputs[1][0]
 
-    def _request(self, shape: tuple[int, ...]) -> Any:
-        key = shape if shape in self._requests or len(self._requests) < _FIXED_SIZES else None
-        if key not in self._requests:
-            graph = self._graph.clone()
-            if key:
-                graph.reshape([1, *key])
-            settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-            compiled = self._core.compile_model(graph, "CPU", settings)
-            self._requests[key] = compiled.create_infer_request()
-        return self._requests[key]
+    def _requests(self, shape: tuple[int, ...]) -> SimpleQueue[Any]:
+        streams = self._threads if shape[0] * shape[1] <= _MOST_PIXELS_FOR_ONE_CORE else 1
+        with self._compiling:
+            fixed = (
+                shape if (shape, streams) in self._free or len(self._free) < _FIXED_SIZES else None
+            )
+            if (fixed, streams) not in self._free:
+                graph = self._graph.clone()
+                if fixed:
+                    graph.reshape([1, *fixed])
+                settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": "f32"}
+                if streams > 1:
+                    settings |= {"NUM_STREAMS": streams, "ENABLE_CPU_PINNING": False}
+                compiled = self._core.compile_model(graph, "CPU", settings)
+                self._free[fixed, streams] = SimpleQueue()
+                for _ in range(streams):
+                    self._free[fixed, streams].put(compiled.create_infer_request())
+            return self._free[fixed, streams]
+
+
+class OnnxRuntimeBackend:
+    """On an NVIDIA GPU, in full 32-bit floats."""
+
+    def __init__(self, graph: bytes) -> None:
+        _read(graph)
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        with needs_extra("cuda", "the device cuda"):
+            import onnxruntime
+
+        if _GPU_PROVIDER not in onnxruntime.get_available_providers():
+            raise FlawspotError(
+                "the device cuda needs onnxruntime-gpu, and this onnxruntime has no CUDA provider; "
+                "uninstall it, and install flawspot's 'cuda' extra"
+            )
+        with redirect_stdout(sys.stderr):  # it prints its troubles
+            onnxruntime.preload_dlls()  # CUDA's libraries, where pip put them
+        # TF32 would keep only 10 bits of each number.
+        options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph, providers=[(_GPU_PROVIDER, options)], enable_fallback=False
+            )
+        except Exception as error:  # its errors share no other base
+            raise _not_run(error) from error
+        # Where CUDA's libraries do not load, it goes on with the processor.
+        if _GPU_PROVIDER not in self._session.get_providers():
+            raise FlawspotError("ONNX Runtime could not use the GPU; its message above says why")
+
+    def __call__(self, image: Pixels, /) -> tuple[Floats, Floats]:
+        try:
+            boxes, scores = self._session.run(None, {"image": image[None]})
+        except Exception as error:
+            raise _not_run(error) from error
+        return boxes[0], scores[0]
+
+
+def _read(graph: bytes) -> tuple[Any, Any, Any]:
+    """OpenVINO's core, its reader, and the checked graph, which must not outlive the reader."""
+    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read when openvino is imported
+    import openvino
+    from openvino.frontend import FrontEndManager
+
+    # Left to choose, OpenVINO would try its readers of other formats on a stranger's file.
+    core, reader = openvino.Core(), FrontEndManager().load_by_framework("onnx")
+    try:
+        model = reader.convert(reader.load(io.BytesIO(graph)))
+    except Exception as error:  # its readers' errors share no other base
+        raise ModelError("its graph is not valid ONNX") from error
+    if _CONTROL_FLOW & {node.get_type_name() for node in model.get_ops()}:
+        raise ModelError("its graph has loops or branches, which no flawspot model does")
+    if (len(model.inputs), len(model.outputs)) != (1, 2):
+        raise ModelError("its graph does not take an image and give boxes and scores")
+    return core, reader, model
+
+
+def _not_run(error: Exception) -> ModelError:
+    return ModelError(f"its graph could not be run ({str(error).strip().splitlines()[-1]})")

@@ -54,9 +54,16 @@ class Span(NamedTuple):
     last: float
 
 
+def halved_size(whole: tuple[int, int], size: tuple[int, int]) -> tuple[int, int]:
+    while whole[0] >= 2 * size[0] and whole[1] >= 2 * size[1]:
+        whole = whole[0] // 2, whole[1] // 2
+    return whole
+
+
 def halve_towards(pixels: Pixels, size: tuple[int, int]) -> Pixels:
     """Halve while that stays at or above `size`. One bilinear step would skip thin lines."""
-    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+    width, _ = halved_size((pixels.shape[1], pixels.shape[0]), size)
+    while pixels.shape[1] > width:
         pixels = np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)))
     return pixels
 

@@ -2,12 +2,20 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from flawspot.runtime.geometry import Preprocessing
 
-FORMAT_VERSION = 3
-READABLE_VERSIONS = (1, 2, 3)  # each only added fields, so the same records read all
+FORMAT_VERSION = 4
+READABLE_VERSIONS = (1, 2, 3, 4)  # each only added fields, so the same records read all
 ANCHORS_A_CELL = 3
 
 Threshold = Annotated[float, Field(gt=0, lt=1)]
@@ -29,6 +37,8 @@ class FastSpec(_Record):
     backbone: BackboneName
     strides: Strides = Field(min_length=1)
     width: int = Field(ge=8, le=512)  # channels of the neck and the head
+    slim: bool = False  # the finest level has no 3x3 in the head
+    channels: dict[str, PositiveInt] = {}  # of the layers that were pruned, by name
 
     _check_strides = field_validator("strides")(check_strides)
 
@@ -87,6 +97,7 @@ class Manifest(_Record):
     nms_iou: float = Field(gt=0, le=1)
     preprocessing: Preprocessing
     network: NetworkSpec
+    precision: Literal["f32", "int8"] = "f32"  # of the graph
     training: TrainingRecord
 
     @model_validator(mode="after")

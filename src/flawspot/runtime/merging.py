@@ -3,18 +3,23 @@
 import cv2
 import numpy as np
 
-from flawspot.boxes import Ints, iou, sides
+from flawspot.boxes import Ints, pairs, sides
 from flawspot.detections import Detections
 
 SUPPORT = 0.5  # a candidate has a say in a detection from this share of the detection's score
 _VOTE_IOU = 0.55
-_BLOCK = 64  # boxes compared at a time, so that the work grows in step with their number
+_MOST_AT_ONCE = 400  # OpenCV compares each candidate with every box that it has kept
 
 
 def suppress(found: Detections, max_iou: float) -> Detections:
     """Greedy non-maximum suppression within each class."""
     if len(found) < 2:
         return found
+    if len(found) > _MOST_AT_ONCE:
+        halves = np.array_split(np.argsort(-found.scores, kind="stable"), 2)
+        strong, weak = suppress(found.select(halves[0]), max_iou), found.select(halves[1])
+        weak = weak.select(np.delete(np.arange(len(weak)), overlapping(weak, strong, max_iou)[0]))
+        return Detections.concatenate([strong, suppress(weak, max_iou)])
     rectangles = np.hstack([found.boxes[:, :2], sides(found.boxes)], dtype=np.float64)
     kept = cv2.dnn.NMSBoxesBatched(
         rectangles,  # type: ignore[arg-type]
@@ -45,16 +50,6 @@ def vote(winners: Detections, candidates: Detections) -> Detections:
 
 def overlapping(a: Detections, b: Detections, min_iou: float) -> tuple[Ints, Ints]:
     """Places in `a` and in `b` of all pairs of one class whose IoU is above `min_iou`."""
-    if len(a) <= _BLOCK:
-        rows, columns = np.nonzero(
-            (iou(a.boxes, b.boxes) > min_iou) & (a.class_ids[:, None] == b.class_ids)
-        )
-        return rows, columns
-    order, pairs = np.argsort(a.boxes[:, 0]), []
-    for block in np.split(order, range(_BLOCK, len(a), _BLOCK)):
-        left, right = a.boxes[block[0], 0], a.boxes[block, 2].max()
-        near = np.flatnonzero((b.boxes[:, 2] > left) & (b.boxes[:, 0] < right))
-        in_block, in_near = overlapping(a.select(block), b.select(near), min_iou)
-        pairs.append((block[in_block], near[in_near]))
-    in_a, in_b = np.hstack(pairs)
-    return in_a, in_b
+    in_a, in_b = pairs(a.boxes, b.boxes, min_iou)
+    alike = a.class_ids[in_a] == b.class_ids[in_b]
+    return in_a[alike], in_b[alike]

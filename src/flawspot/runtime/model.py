@@ -1,38 +1,62 @@
 """A trained model, ready to run."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from flawspot.detections import Detections
 from flawspot.errors import FlawspotError, ModelError
 from flawspot.files import PathLike
-from flawspot.images import ImageSource, Pixels, fingerprint, read_image
-from flawspot.runtime.backends import OpenVinoBackend
+from flawspot.images import ImageSource, Pixels, as_rgb, fingerprint, read_image
+from flawspot.runtime.backends import Device, open_backend
 from flawspot.runtime.detector import Detector
 from flawspot.runtime.manifest import Manifest
 from flawspot.runtime.modelfile import read_model_file
+
+_PROBE_SIDE, _PROBES = 448, 16  # many pixels, since few values lie halfway between two levels
 
 
 class Model:
     """Made by `load_model`. Several threads may share one."""
 
-    def __init__(self, path: Path, sha256: str, manifest: Manifest, detector: Detector) -> None:
+    def __init__(
+        self,
+        path: Path,
+        sha256: str,
+        manifest: Manifest,
+        graph: bytes,
+        device: Device,
+        threads: int,
+    ) -> None:
         self.path = path
         self.sha256 = sha256
         self.manifest = manifest
         self.classes = manifest.classes
-        self._detector = detector
+        self.device = device
+        try:
+            backend = open_backend(graph, device, threads)
+        except ModelError as error:
+            raise ModelError(f"{path}: {error}") from error
+        self._detector = Detector(backend, self.classes, manifest.preprocessing, manifest.nms_iou)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process carries the graph, so that process needs no file."""
+        file, sha256 = read_model_file(self.path)
+        if sha256 != self.sha256:
+            raise ModelError(f"{self.path}: has changed since it was opened")
+        return Model, (self.path, sha256, self.manifest, file.graph, self.device, 1)
 
     @property
     def thresholds(self) -> dict[str, float]:
         """The least score that is reported by default, for each class."""
         return dict(zip(self.classes, self.manifest.thresholds, strict=True))
 
-    def read(self, image: ImageSource) -> Pixels:
+    def read(self, image: ImageSource, name: str | None = None) -> Pixels:
         """8-bit pixels. 16-bit values are scaled as they were in training."""
-        return read_image(image, self.manifest.preprocessing.levels)
+        return read_image(image, self.manifest.preprocessing.levels, name)
 
     def read_with_fingerprint(self, path: Path) -> tuple[Pixels, str]:
         """The fingerprint is the one that labelled data has, whatever this model's scaling."""
@@ -55,6 +79,20 @@ class Model:
         except ModelError as error:
             raise ModelError(f"{self.path}: {error}") from error
 
+    def arithmetic(self) -> list[float] | None:
+        """What an int8 graph makes of some fixed pictures. Its rounding may differ by machine."""
+        if self.manifest.precision != "int8":
+            return None
+        side, sums = self.manifest.preprocessing.size or _PROBE_SIDE, []
+        for number in range(_PROBES):  # patches and grain, of varying size and contrast
+            noise = hashlib.shake_128(bytes([number])).digest(side**2)
+            grain, patch = np.frombuffer(noise, np.uint8).reshape(side, side), 4 << number % 4
+            patches = grain[::patch, ::patch].repeat(patch, axis=0).repeat(patch, axis=1)
+            picture = (patches // 8 * 7 + grain // 8) // (1 + number % 3)
+            _, scores = self._detector.backend(as_rgb(picture))
+            sums.append(round(float(np.log(scores.clip(1e-4), dtype=np.float64).sum()), 4))
+        return sums
+
     def min_scores(
         self, min_score: float | Mapping[str, float] | None
     ) -> np.typing.NDArray[np.float32]:
@@ -72,14 +110,11 @@ class Model:
         return np.array(list(chosen.values()), np.float32)
 
 
-def load_model(path: PathLike) -> Model:
-    """Open a model file. Needs no PyTorch, and may be called from several threads."""
-    path = Path(path)
-    file, sha256 = read_model_file(path)
-    manifest = file.manifest
-    try:
-        backend = OpenVinoBackend(file.graph)
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from error
-    detector = Detector(backend, manifest.classes, manifest.preprocessing, manifest.nms_iou)
-    return Model(path, sha256, manifest, detector)
+def load_model(path: PathLike, *, device: Device = "cpu", threads: int = 1) -> Model:
+    """Open a model file. Needs no PyTorch, and may be called from several threads.
+
+    Where several `threads` will keep it busy, giving their number gets more images a second, though
+    each takes longer.
+    """
+    file, sha256 = read_model_file(Path(path))
+    return Model(Path(path), sha256, file.manifest, file.graph, device, max(threads, 1))

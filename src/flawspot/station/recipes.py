@@ -11,6 +11,7 @@ import numpy as np
 from flawspot.errors import FlawspotError, RecipeError
 from flawspot.inspection.recipe import Recipe, load_recipe
 from flawspot.inspection.recipefile import read_recipe_file
+from flawspot.runtime.backends import Device
 from flawspot.station.records.store import Store
 from flawspot.wording import as_text
 
@@ -31,14 +32,14 @@ def recipe_name(path: Path) -> str:
     return as_text(path.stem)
 
 
-def load_all(paths: Sequence[Path]) -> dict[Path, Recipe]:
+def load_all(paths: Sequence[Path], device: Device) -> dict[Path, Recipe]:
     names = [recipe_name(path) for path in paths]
     if not names:
         raise FlawspotError("no recipe was given")
     for path, name in zip(paths, names, strict=True):
         if names.count(name) > 1:
             raise RecipeError(f"{path}: two recipes would be named '{name}'; rename one file")
-    return {path: _load(path) for path in paths}
+    return {path: _load(path, device) for path in paths}
 
 
 class Recipes:
@@ -63,7 +64,7 @@ class Recipes:
         with self._lock:
             old = self.choose(name)
             try:
-                self._go_live(old.path, _load(old.path), by)
+                self._go_live(old.path, _load(old.path, old.recipe.model.device), by)
             except FlawspotError as error:
                 message = as_text(f"{name} was not reloaded, and its old version goes on: {error}")
                 self.failures[name] = message
@@ -93,9 +94,9 @@ class Recipes:
         self.live[name] = Live(name, path, recipe, version, digest, studs)
 
 
-def _load(path: Path) -> Recipe:
+def _load(path: Path, device: Device) -> Recipe:
     """The model is run once: that proves it, and spares the first part the wait for compiling."""
-    recipe = load_recipe(path)
+    recipe = load_recipe(path, device=device)
     for width, height in recipe.rules.image.sizes or ():
         recipe.model.detect(np.zeros((height, width), np.uint8))
     return recipe

@@ -12,6 +12,7 @@ from flawspot.errors import FlawspotError, describe_invalid
 from flawspot.files import PathLike, read_toml
 from flawspot.labelling.guard import is_loopback
 from flawspot.labelling.serving import LOOPBACK
+from flawspot.runtime.backends import Device
 from flawspot.station.links.settings import Address, LinkSettings, Name, Table
 from flawspot.station.records.pictures import IMAGES
 
@@ -65,6 +66,7 @@ class ShiftSettings(Table):
 
 class StationSettings(LinkSettings):
     name: Name = "flawspot"
+    device: Device = "cpu"
     http: HttpSettings = HttpSettings()
     records: RecordSettings = RecordSettings()
     shifts: ShiftSettings = ShiftSettings()

@@ -34,7 +34,9 @@ class FastConfig(_Shared):
     """The defaults are the preset `fast`. What is None is chosen from the labels."""
 
     backbone: BackboneName = "mobilenetv4_conv_small"
-    width: int = Field(64, ge=8, le=512)
+    width: int = Field(48, ge=8, le=512)
+    slim: bool = True
+    detail: float = Field(1, ge=0.25, le=4)  # times the scale that the labels need
     scale: float | None = Field(None, gt=0, le=4)
     crop: int | None = Field(None, ge=64, le=1024, multiple_of=32)
     strides: Strides | None = Field(None, min_length=1)

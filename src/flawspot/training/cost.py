@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from flawspot.training.hardware import gpu_bytes
+
 _BYTES_FOR_ACTIVATIONS = 2 << 30  # on a processor; a GPU gives half of what it has
 _BYTES_AN_OUTPUT = 12  # a convolution's output is kept about three times, in f32
 _PROBE_SIDE = 64
@@ -42,8 +44,5 @@ def measure_cost(network: nn.Module, side: int, at_full_size: bool = False) -> C
 
 def images_at_once(outputs: float, device: torch.device) -> int:
     """Never under two, which batch norm needs."""
-    room = _BYTES_FOR_ACTIVATIONS
-    if device.type == "cuda":
-        room = torch.cuda.get_device_properties(device).total_memory // 2
-        room = int(room * torch.cuda.get_per_process_memory_fraction())
+    room = gpu_bytes(device) // 2 if device.type == "cuda" else _BYTES_FOR_ACTIVATIONS
     return max(int(room / (outputs * _BYTES_AN_OUTPUT)), 2)

@@ -2,10 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+import torch
 
 from flawspot.boxes import Floats, centres, sides
 from flawspot.datasets.dataset import Sample
@@ -13,6 +14,7 @@ from flawspot.images import Pixels, as_rgb
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.training.config import FastConfig
 from flawspot.training.cutting import Crop, Cutter
+from flawspot.training.painting import Painter
 from flawspot.training.scenery import badly_lit, fixtures, rearranged, washed_out
 
 _ON_OBJECTS, _ON_FALSE_ALARMS = 0.62, 0.23  # shares of the crops; the rest fall anywhere
@@ -22,6 +24,16 @@ _REMEMBERED = 2048  # false alarms
 # From here on, crops are not mirrored and hardly zoomed. The network then learns the objects'
 # true sizes and the labeller's habits, such as more margin on one side.
 _SETTLE_FROM = 0.75
+_RAMP = np.linspace(0, 1, 256)
+
+
+class _Shot(NamedTuple):
+    """All that is random about a crop."""
+
+    image: int
+    transform: Floats
+    tones: Pixels  # (256, 3), the new value of each value
+    seed: int  # for what is done to its scenery
 
 
 class CropSampler:
@@ -55,18 +67,30 @@ class CropSampler:
         counts = np.bincount(class_ids)[class_ids]
         self._repeats = np.minimum(np.sqrt(counts.max() / counts), 10)
         self._due: list[int] = []
+        self._painter: Painter | None = None
         # An epoch shows every object once.
         self.steps_an_epoch = len(self._objects) / _ON_OBJECTS / self.batch_size
 
-    def batch(self, progress: float) -> list[Crop]:
+    def batch(self, progress: float, share: slice = slice(None)) -> list[Crop]:
         """`progress` runs from 0 to 1 over the training."""
         settling = progress >= _SETTLE_FROM and not self._few
-        return [self._cut(*self._pick(), settling) for _ in range(self.batch_size)]
+        shots = [self._shot(settling) for _ in range(self.batch_size)][share]
+        if not self._painter:
+            return [self._cut(shot) for shot in shots]
+        images, _, tones, _ = zip(*shots, strict=True)
+        warps = [self._cutter.warp(*shot[:2]) for shot in shots]
+        painted: Any = self._painter(images, warps, tones, self._preprocessing.crop)
+        return [self._cutter.labelled(p, *shot[:2]) for p, shot in zip(painted, shots, strict=True)]
 
-    def revisit(self, crop: Crop, point: Floats, score: float) -> None:
-        """Remember a place in `crop` where the network saw an object that is not there."""
-        place = np.linalg.solve(crop.transform[:, :2], point - crop.transform[:, 2])
-        self._false_alarms.append((crop.image, np.tile(place, 2)))
+    def paint_on(self, device: torch.device, most_bytes: int) -> None:
+        """Unless the images take more room there, or their scenery has to be changed."""
+        fits = 3 * self._cutter.source_sizes.prod(axis=1).sum() <= most_bytes
+        if fits and not (self._belongs.any() or self._poor_light):
+            self._painter = Painter(self._cutter, device)
+
+    def revisit(self, image: int, place: Floats, score: float) -> None:
+        """Remember a place, in the image's own pixels, where the network saw what is not there."""
+        self._false_alarms.append((image, np.tile(place, 2)))
         self._urgency.append(score**4)
 
     def state(self) -> dict[str, Any]:
@@ -79,6 +103,8 @@ class CropSampler:
 
     def restore(self, state: dict[str, Any]) -> None:
         self._random.bit_generator.state, self._due = state["random"], state["due"]
+        self._false_alarms.clear()
+        self._urgency.clear()
         self._false_alarms.extend((image, np.array(box)) for image, box in state["false_alarms"])
         self._urgency.extend(state["urgency"])
 
@@ -100,14 +126,20 @@ class CropSampler:
             return place
         return int(self._random.integers(len(self._samples))), None
 
-    def _cut(self, image: int, focus: Floats | None, settling: bool) -> Crop:
+    def _shot(self, settling: bool) -> _Shot:
+        image, focus = self._pick()
         transform = self._place(self._samples[image], focus, settling)
-        crop = self._cutter.cut(image, transform, self._preprocessing.crop)
+        return _Shot(image, transform, self._tones(), int(self._random.integers(2**63)))
+
+    def _cut(self, shot: _Shot) -> Crop:
+        crop = self._cutter.cut(shot.image, shot.transform, self._preprocessing.crop)
+        random = np.random.default_rng(shot.seed)
         if self._belongs[crop.class_ids].any():
-            crop = rearranged(crop, self._belongs, self._random)
-        pixels = self._relight(crop.pixels)
-        if self._poor_light and self._random.random() < self._poor_light:
-            crop = crop._replace(pixels=(pixels := badly_lit(pixels, self._random)))
+            crop = rearranged(crop, self._belongs, random)
+        table = shot.tones[:, None] if crop.pixels.ndim == 3 else shot.tones[:, 1].copy()
+        pixels = as_rgb(np.asarray(cv2.LUT(crop.pixels, table)))
+        if random.random() < self._poor_light:
+            crop = crop._replace(pixels=(pixels := badly_lit(pixels, random)))
             crop = crop._replace(ignored=crop.ignored | washed_out(crop, self._belongs))
         return crop._replace(pixels=pixels)
 
@@ -139,11 +171,9 @@ class CropSampler:
                 transform[axis] = (0, 0, side) - transform[axis]
         return transform[::-1] if config.transpose and random.random() < 0.5 else transform
 
-    def _relight(self, pixels: Pixels) -> Pixels:
-        gain, gamma, lift = self._random.uniform(-1, 1, 3) * self._lighting
-        levels = np.linspace(0, 1, 256) ** np.exp(gamma) * np.exp(gain) + lift / 4
-        if pixels.ndim == 3:
-            cast = self._random.uniform(-0.2, 0.2, 3) * self._lighting
-            levels = levels[:, None, None] * (1 + cast)
-        table = np.clip(levels * 255 + 0.5, 0, 255).astype(np.uint8)
-        return as_rgb(np.asarray(cv2.LUT(pixels, table)))
+    def _tones(self) -> Pixels:
+        """Brightness, gamma and a colour cast. A grey image takes green's, which has no cast."""
+        gain, gamma, lift, red, blue = self._random.uniform(-1, 1, 5) * self._lighting
+        levels = _RAMP ** np.exp(gamma) * np.exp(gain) + lift / 4
+        cast = 1 + 0.25 * np.array([red, 0, blue])
+        return np.asarray(np.clip(levels[:, None] * cast * 255 + 0.5, 0, 255), np.uint8)

@@ -9,11 +9,11 @@ import numpy as np
 from flawspot.boxes import Flags, Floats, Ints, areas, centres, clip, sides
 from flawspot.datasets.dataset import Sample
 from flawspot.images import Pixels, read_image
-from flawspot.runtime.geometry import Preprocessing, halve_towards
+from flawspot.runtime.geometry import Preprocessing, halve_towards, halved_size
 
 _LEAST_VISIBLE = 0.4  # of its area, for a cut object to be asked for
 _CACHE_BYTES = 1536 << 20  # images past this are decoded each time they are needed
-_FILL = (114, 114, 114)
+FILL = 114  # the grey beyond an image's edge
 
 
 class Crop(NamedTuple):
@@ -31,17 +31,25 @@ class Cutter:
     ) -> None:
         self._samples, self._preprocessing = samples, preprocessing
         self.class_ids = [sample.class_ids(classes) for sample in samples]
+        sizes = [(sample.width, sample.height) for sample in samples]
+        self.source_sizes = np.array([halved_size(s, preprocessing.input_size(*s)) for s in sizes])
         self._cache: dict[int, Pixels] = {}
         self._cached_bytes = 0
 
     def cut(self, image: int, transform: Floats, side: int) -> Crop:
-        sample, source = self._samples[image], self._pixels(image)
-        shrunk = np.array([sample.width, sample.height]) / source.shape[1::-1]
-        linear = transform[:, :2] * shrunk
-        # Boxes count from pixel corners, and OpenCV from pixel centres.
-        warp = np.column_stack([linear, transform[:, 2] + linear.sum(axis=1) / 2 - 0.5])
-        pixels = np.asarray(cv2.warpAffine(source, warp, (side, side), borderValue=_FILL), np.uint8)
+        warp, fill = self.warp(image, transform), (FILL,) * 3
+        pixels = cv2.warpAffine(self.source(image), warp, (side, side), borderValue=fill)
+        return self.labelled(np.asarray(pixels, np.uint8), image, transform)
 
+    def warp(self, image: int, transform: Floats) -> Floats:
+        """The same transform for the pixels of `source`."""
+        sample = self._samples[image]
+        linear = transform[:, :2] * ((sample.width, sample.height) / self.source_sizes[image])
+        # Boxes count from pixel corners, and OpenCV from pixel centres.
+        return np.column_stack([linear, transform[:, 2] + linear.sum(axis=1) / 2 - 0.5])
+
+    def labelled(self, pixels: Pixels, image: int, transform: Floats) -> Crop:
+        sample, side = self._samples[image], len(pixels)
         # The box of the ellipse in each box: unlike that of its corners, a turn does not swell it.
         middle = centres(sample.boxes) @ transform[:, :2].T + transform[:, 2]
         half = np.sqrt(sides(sample.boxes) ** 2 @ transform[:, :2].T ** 2) / 2
@@ -56,7 +64,7 @@ class Cutter:
         ignored = (sliver | sample.crowd)[shown]
         return Crop(pixels, boxes[shown], self.class_ids[image][shown], ignored, image, transform)
 
-    def _pixels(self, image: int) -> Pixels:
+    def source(self, image: int) -> Pixels:
         """Halved as the runtime halves it, so that one bilinear step is left, as it is there."""
         if (pixels := self._cache.get(image)) is None:
             sample = self._samples[image]

@@ -8,7 +8,7 @@ import numpy as np
 
 from flawspot.boxes import Floats
 from flawspot.datasets.dataset import Sample
-from flawspot.images import Pixels, as_rgb
+from flawspot.images import as_rgb
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.training.config import YoloConfig
 from flawspot.training.cutting import Crop, Cutter
@@ -34,18 +34,20 @@ class FrameSampler:
         self._due: list[int] = []
         self._batches, self._side = 0, config.size
 
-    def batch(self, progress: float) -> list[Crop]:
+    def batch(self, progress: float, share: slice = slice(None)) -> list[Crop]:
         """Every image has its turn before any has another."""
         if self._config.vary_size and self._batches % _BATCHES_A_SIZE == 0:
             self._side = max(32 * round(self._config.size * self._factor(LARGEST_SIZE) / 32), 64)
         self._batches += 1
-        crops = []
+        shots = []
         for _ in range(self.batch_size):
             self._due = self._due or self._random.permutation(len(self._samples)).tolist()
             image = self._due.pop()
-            crop = self._cutter.cut(image, self._place(self._samples[image]), self._side)
-            crops.append(crop._replace(pixels=self._recolour(crop.pixels)))
-        return crops
+            shots.append((image, self._place(self._samples[image]), self._colours()))
+        return [
+            _recoloured(self._cutter.cut(image, transform, self._side), *colours)
+            for image, transform, colours in shots[share]
+        ]
 
     def state(self) -> dict[str, Any]:
         random = self._random.bit_generator.state
@@ -66,18 +68,22 @@ class FrameSampler:
         scale = self._side / (stop - start)
         return np.column_stack([np.diag(scale), -start * scale])
 
-    def _recolour(self, pixels: Pixels) -> Pixels:
-        config, levels = self._config, np.arange(256)
+    def _colours(self) -> tuple[float, tuple[float, float]]:
+        config = self._config
         turn = self._random.uniform(-1, 1) * config.hue * 180  # OpenCV's hue runs to 180
-        gains = self._factor(config.saturation), self._factor(config.exposure)
-        columns = [(levels + round(turn)) % 180, *((levels * g + 0.5).clip(0, 255) for g in gains)]
-        table = np.dstack(columns).astype(np.uint8)
-        if pixels.ndim == 2:
-            return as_rgb(np.asarray(cv2.LUT(pixels, table[..., 2].copy())))
-        if not turn and gains == (1, 1):
-            return pixels
-        changed = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table)
-        return np.asarray(cv2.cvtColor(changed, cv2.COLOR_HSV2RGB))
+        return turn, (self._factor(config.saturation), self._factor(config.exposure))
 
     def _factor(self, most: float) -> float:
         return float(most ** self._random.uniform(-1, 1))
+
+
+def _recoloured(crop: Crop, turn: float, gains: tuple[float, float]) -> Crop:
+    pixels, levels = crop.pixels, np.arange(256)
+    columns = [(levels + round(turn)) % 180, *((levels * g + 0.5).clip(0, 255) for g in gains)]
+    table = np.dstack(columns).astype(np.uint8)
+    if pixels.ndim == 2:
+        pixels = as_rgb(np.asarray(cv2.LUT(pixels, table[..., 2].copy())))
+    elif turn or gains != (1, 1):
+        changed = cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV), table)
+        pixels = np.asarray(cv2.cvtColor(changed, cv2.COLOR_HSV2RGB))
+    return crop._replace(pixels=pixels)

@@ -1,8 +1,10 @@
 """A training job, and the network, sampler and objective that its preset makes of it."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 import torch
@@ -12,6 +14,7 @@ from flawspot.evaluation.thresholds import ANY_SCORES, QUALITY_SCORES, ScoreRang
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.runtime.manifest import FastSpec, Manifest, NetworkSpec, YoloSpec
 from flawspot.runtime.modelfile import ModelFile
+from flawspot.training.batch import images_of
 from flawspot.training.checkpoint import SavedRun
 from flawspot.training.config import FastConfig, TrainConfig, YoloConfig
 from flawspot.training.crops import CropSampler
@@ -19,12 +22,19 @@ from flawspot.training.darknet_weights import yolo_from_file
 from flawspot.training.fast_loss import FastObjective
 from flawspot.training.frames import FrameSampler
 from flawspot.training.networks.network import Network
+from flawspot.training.networks.pruning import prune, thinned
+from flawspot.training.networks.quantising import quantised
 from flawspot.training.plan import plan, plan_yolo
+from flawspot.training.teacher import Teacher
 from flawspot.training.trainer import Objective, Sampler
 from flawspot.training.weights import pretrained_network, stored_network
 from flawspot.training.yolo_loss import YoloObjective
 
 log = logging.getLogger(__name__)
+
+# Half of two layers that cost much and are hardly missed.
+_SLIM = {"backbone.stem.0": 16, "backbone.stages.1.5.pw_exp.conv": 192}
+_EXAMPLE_BATCHES = 6  # show which channels matter, and the range of their values
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,10 @@ class Job:
     init: tuple[Path, ModelFile] | None = None
     checkpoint: Path | None = None  # where to keep one
     resumed: SavedRun | None = None
+    # For `compress`.
+    teacher: tuple[Path, ModelFile] | None = None
+    keep: float = 1  # the share of `init`'s channels
+    int8: bool = False
 
     @property
     def earlier(self) -> Manifest | None:
@@ -63,6 +77,8 @@ def assemble(job: Job) -> Parts:
     torch.manual_seed(job.seed)
     config = job.config
     parts = _yolo(job, config) if isinstance(config, YoloConfig) else _fast(job, config)
+    if job.int8:
+        parts = parts._replace(network=quantised(parts.network, _examples(parts.sampler)))
     if job.resumed:
         return parts._replace(pretrained=job.resumed.facts.pretrained)
     return parts._replace(pretrained=job.earlier.training.pretrained) if job.earlier else parts
@@ -70,23 +86,59 @@ def assemble(job: Job) -> Parts:
 
 def _fast(job: Job, config: FastConfig) -> Parts:
     preprocessing, spec = plan(job.split.train, config, job.earlier, job.split.val)
-    assert isinstance(spec, FastSpec)
-    if job.init:
+    sampler = CropSampler(job.split.train, job.classes, preprocessing, config, job.seed)
+    if job.resumed:
+        network = Network(spec := job.resumed.facts.network, len(job.classes))
+    elif job.init:
         network = stored_network(job.init[1], len(job.classes), job.init[0])
-    elif job.from_scratch or job.resumed:
-        network = Network(spec, len(job.classes))
+        if job.keep < 1:
+            spec = _pruned(network, spec, thinned(network, job.keep), sampler)
     else:
-        network = pretrained_network(spec, len(job.classes), job.backbone_weights)
+        assert isinstance(spec, FastSpec)
+        if job.from_scratch:
+            network = Network(spec, len(job.classes))
+        else:
+            network = pretrained_network(spec, len(job.classes), job.backbone_weights)
+        if config.slim:
+            spec = _pruned(network, spec, _SLIM, sampler)
     log.info(
         "Images are scaled by %g and learnt in crops of %d px, with strides %s.",
         preprocessing.scale,
         preprocessing.crop,
         ", ".join(map(str, spec.strides)),
     )
-    sampler = CropSampler(job.split.train, job.classes, preprocessing, config, job.seed)
-    objective = FastObjective(sampler, spec.strides[0], config.box_weight)
+    teacher = _teacher(job, *job.teacher, preprocessing, spec) if job.teacher else None
+    objective = FastObjective(sampler, spec.strides[0], config.box_weight, teacher)
     pretrained = not job.from_scratch
     return Parts(preprocessing, spec, network, pretrained, sampler, objective, QUALITY_SCORES)
+
+
+def _examples(sampler: Sampler) -> Iterator[torch.Tensor]:
+    return (images_of(sampler.batch(0)) for _ in range(_EXAMPLE_BATCHES))
+
+
+def _pruned(
+    network: Network, spec: NetworkSpec, channels: dict[str, int], sampler: Sampler
+) -> NetworkSpec:
+    assert isinstance(spec, FastSpec)
+    channels = prune(network, channels, _examples(sampler))
+    return spec.model_copy(update={"channels": spec.channels | channels})
+
+
+def _teacher(
+    job: Job, path: Path, model: ModelFile, own: Preprocessing, spec: NetworkSpec
+) -> Teacher:
+    theirs = model.manifest.preprocessing
+    width, height = (
+        median_low(getattr(s, k) for s in job.split.train) for k in ("width", "height")
+    )
+    width, height = (
+        max(round(own.crop * big / small / theirs.multiple), 2) * theirs.multiple
+        for big, small in zip(
+            theirs.input_size(width, height), own.input_size(width, height), strict=True
+        )
+    )
+    return Teacher(stored_network(model, len(job.classes), path), (width, height), spec.strides)
 
 
 def _yolo(job: Job, config: YoloConfig) -> Parts:

@@ -32,5 +32,4 @@ def quality_focal_loss(logits: Tensor, targets: Tensor) -> Tensor:
 def detection_loss(predictions: Predictions, targets: Targets, box_weight: float) -> Tensor:
     scores = quality_focal_loss(predictions.logits, targets.scores) * targets.counted[..., None]
     boxes = giou_loss(predictions.boxes[targets.image, targets.cell], targets.boxes)
-    total = scores.sum() + box_weight * (boxes * targets.weights).sum()
-    return total / targets.weights.sum().clamp(min=1)
+    return scores.sum() + box_weight * (boxes * targets.weights).sum()

@@ -46,7 +46,7 @@ def plan(
     """
     boxes = np.concatenate([sample.boxes[~sample.crowd] for sample in samples])
     image_sides = [max(sample.width, sample.height) for sample in samples]
-    scale = config.scale or _choose_scale(boxes, float(np.median(image_sides)))
+    scale = config.scale or _choose_scale(boxes, float(np.median(image_sides)), config.detail)
     before = earlier.preprocessing.scale if earlier else None
     if before and not config.scale and 2 / 3 < scale / before < 3 / 2:
         scale = before
@@ -55,7 +55,9 @@ def plan(
     wanted = min(max(32 * math.ceil(1.1 * large / 32), _LEAST_CROP), _MOST_CROP)
     whole_image = max(32 * round(max(image_sides) * scale / 32), 64)
     crop = config.crop or min(wanted, whole_image)
-    fresh = FastSpec(backbone=config.backbone, strides=strides, width=config.width)
+    fresh = FastSpec(
+        backbone=config.backbone, strides=strides, width=config.width, slim=config.slim
+    )
     network = earlier.network if earlier else fresh
     multiple, tile = max(network.strides), max(_TILE, 2 * crop)
     levels = _choose_levels([*samples, *others], earlier)
@@ -108,7 +110,7 @@ def _choose_levels(samples: Sequence[Sample], earlier: Manifest | None) -> Level
     return black, white
 
 
-def _choose_scale(boxes: Floats, image_side: float) -> float:
+def _choose_scale(boxes: Floats, image_side: float, detail: float) -> float:
     small, typical = np.percentile(np.sqrt(areas(boxes)), [10, 50])
     thin = np.percentile(sides(boxes).min(axis=1), 10)
     needed = max(
@@ -118,4 +120,4 @@ def _choose_scale(boxes: Floats, image_side: float) -> float:
         _LEAST_IMAGE / image_side,
     )
     most = min(max(1, _TINY_OBJECT / small), 2)
-    return float(f"{min(needed, most):.2g}")
+    return float(f"{min(needed * detail, most):.2g}")

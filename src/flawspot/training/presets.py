@@ -23,6 +23,11 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "fast": Preset(FastConfig, Length(minutes=5), {}),
+    "accurate": Preset(
+        FastConfig,
+        Length(minutes=30),
+        {"width": 80, "slim": False, "detail": 1.4, "box_weight": 1.5},
+    ),
     "yolov3": Preset(YoloConfig, Length(epochs=100), {}),
     "yolov3-all": Preset(
         YoloConfig,

@@ -5,7 +5,6 @@ YOLOv3's in the way of detecting, and shrinks with it. They run in PyTorch only.
 """
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,10 +25,9 @@ from flawspot.files import write_atomically
 from flawspot.images import Pixels
 from flawspot.runtime.detector import Detector
 from flawspot.runtime.manifest import YoloSpec
-from flawspot.training.assignment import Labels
+from flawspot.training.batch import Batch
 from flawspot.training.config import YoloConfig
 from flawspot.training.cost import Cost, images_at_once, measure_cost
-from flawspot.training.cutting import Crop
 from flawspot.training.frames import FrameSampler
 from flawspot.training.hardware import choose_device
 from flawspot.training.job import Job
@@ -93,14 +91,8 @@ class RivalNetwork(nn.Module):
 class _Objective:
     most_gradient = 10.0
 
-    def __call__(
-        self,
-        network: nn.Module,
-        images: Tensor,
-        labels: Labels,
-        crops: Sequence[Crop],
-        progress: float,
-    ) -> Tensor:
+    def __call__(self, network: nn.Module, batch: Batch) -> Tensor:
+        images, labels = batch.images, batch.labels
         each = [(labels.image == index) & ~labels.ignored for index in range(len(images))]
         targets = [{"boxes": labels.boxes[m], "labels": labels.class_ids[m] + 1} for m in each]
         with torch.autocast(images.device.type, enabled=False):  # it would round their anchors

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -17,15 +18,18 @@ from flawspot.runtime.manifest import Checkpoint, Manifest, TrainingRecord
 from flawspot.runtime.modelfile import ModelFile, write_model_file
 from flawspot.training.budget import Budget, Length
 from flawspot.training.checkpoint import Facts, SavedRun, digest
-from flawspot.training.config import FastConfig
+from flawspot.training.config import FastConfig, TrainConfig
 from flawspot.training.cost import images_at_once, measure_cost
+from flawspot.training.crops import CropSampler
 from flawspot.training.forecast import forecast
 from flawspot.training.frames import LARGEST_SIZE
-from flawspot.training.hardware import choose_device, keep_freed_memory, uses_bf16
-from flawspot.training.job import Job, assemble
+from flawspot.training.hardware import choose_device, gpu_bytes, keep_freed_memory, uses_bf16
+from flawspot.training.job import Job, Parts, assemble
 from flawspot.training.progress import loss_curve, minutes_and_seconds, progress_bar
+from flawspot.training.team import ALONE, Team
 from flawspot.training.trainer import Trainer
 from flawspot.training.validation import Candidate, Validator
+from flawspot.wording import count
 
 log = logging.getLogger(__name__)
 
@@ -33,33 +37,59 @@ _CHECKPOINT_SECONDS = 10.0  # or longer, so that writing them takes at most 2% o
 _SAVING_SECONDS = 2.5e-7  # for each parameter, to export, compile and write; a cautious guess
 
 
+def follow(team: Team) -> Any:
+    """Take the steps that the leader's `Run` calls for, and return what it says after them."""
+    keep_freed_memory()
+    trainer = _trainer(team, *team.hear())
+    trainer.start_together()
+    while isinstance(progress := team.hear(), int | float):
+        trainer.step(progress)
+    return progress
+
+
+def _trainer(
+    team: Team, parts: Parts, config: TrainConfig, freeze_stem: bool, at_once: int | None
+) -> Trainer:
+    device = choose_device()
+    if device.type == "cuda" and isinstance(parts.sampler, CropSampler):
+        parts.sampler.paint_on(device, gpu_bytes(device) // 4)
+    return Trainer(
+        parts.network, parts.sampler, parts.objective, config, device, freeze_stem, at_once, team
+    )
+
+
 class Run:
     def __init__(
-        self, job: Job, length: Length, started: float, validate_at: Sequence[float] | None = None
+        self,
+        job: Job,
+        length: Length,
+        started: float,
+        validate_at: Sequence[float] | None = None,
+        team: Team = ALONE,
     ) -> None:
         keep_freed_memory()
-        self._job, self._length = job, length
+        self._job, self._length, self._team = job, length, team
         self._parts = parts = assemble(job)
         self.budget = Budget(length, started, parts.sampler.steps_an_epoch, validate_at)
         self.cost = measure_cost(parts.network, parts.preprocessing.crop)
         config, device = job.config, choose_device()
-        freeze_stem, at_once = parts.pretrained, None
+        freeze_stem, at_once = parts.pretrained and not job.teacher, None
         if not isinstance(config, FastConfig):
             largest = self.cost.outputs * (LARGEST_SIZE**2 if config.vary_size else 1)
             freeze_stem, at_once = False, images_at_once(largest, device)
-        self.trainer = Trainer(
-            parts.network, parts.sampler, parts.objective, config, device, freeze_stem, at_once
-        )
+        team.tell(setup := (parts, config, freeze_stem, at_once))
+        self.trainer = _trainer(team, *setup)
         self.validator = Validator(job, parts)
         self._best: Candidate | None = None
         self.losses: list[float] = []
         self._validations: list[Checkpoint] = []
         self._data = digest(job.split, job.classes)
         self._saved_at, self._saving_seconds = -math.inf, 0.0
+        place = "the GPU" if device.type == "cuda" else count(torch.get_num_threads(), "core")
         log.info(
             "%.3g million parameters, on %s in %s%s.",
             self.cost.parameters / 1e6,
-            "the GPU" if device.type == "cuda" else f"{torch.get_num_threads()} cores",
+            place if team.size == 1 else f"{team.size} processes, this one with {place},",
             "bf16" if uses_bf16(config.precision, device) else "f32",
             f", each batch in {self.trainer.parts} parts" if self.trainer.parts > 1 else "",
         )
@@ -74,15 +104,16 @@ class Run:
                 self._resume(job.resumed)
             self._keep_checkpoint()
             comparable = job.earlier and job.earlier.classes == job.classes and job.split.val
-            if comparable and not self.trainer.steps:
-                self._validate()  # so that continuing never saves a worse model than it was given
+            if comparable and not self.trainer.steps and not job.teacher:
+                self.validate()  # so that continuing never saves a worse model than it was given
+            self.trainer.start_together()
             self.budget.begin_steps()
             self._take_steps()
-            best = self._validate()
+            best = self.validate()
         except KeyboardInterrupt:
             if self.trainer.steps:
                 log.warning("Interrupted. Saving the best model so far; Ctrl-C again skips that.")
-                self._validate()
+                self.validate()
                 log.warning("The best model so far is in %s. --resume goes on.", job.out)
             raise
         self._remove_checkpoint()
@@ -93,14 +124,15 @@ class Run:
         with progress_bar() as show:
             while (progress := budget.progress(trainer.steps)) < 1:
                 if budget.validation_due(progress):
-                    self._validate()
+                    self.validate()
                 self._keep_checkpoint()
                 began = time.monotonic()
+                self._team.tell(progress)
                 loss = trainer.step(progress)
                 budget.stepped(time.monotonic() - began)
                 if not math.isfinite(loss):
                     if trainer.steps:
-                        self._validate()  # the averaged weights have not taken this step
+                        self.validate()  # the averaged weights have not taken this step
                     raise self._diverged()
                 self.losses.append(loss)
                 show(
@@ -163,7 +195,8 @@ class Run:
             remove_drafts(self._job.checkpoint)
             remove_drafts(self._job.out)
 
-    def _validate(self) -> Candidate:
+    def validate(self) -> Candidate:
+        """Score the network as it is now, and save the best so far."""
         began, step = time.monotonic(), self.trainer.steps
         try:
             new = self.validator(step, self.budget.validation_allowance)
@@ -205,9 +238,9 @@ class Run:
         trained = {sample.fingerprint for sample in job.split.train}
         validated = {sample.fingerprint for sample in job.split.val}
         tested = {sample.fingerprint for sample in job.split.test}
-        if job.earlier:
-            trained.update(job.earlier.training.trained_on)
-            validated.update(job.earlier.training.validated_on)
+        if earlier := job.earlier or (job.teacher[1].manifest if job.teacher else None):
+            trained.update(earlier.training.trained_on)
+            validated.update(earlier.training.validated_on)
         return Manifest(
             written_by=f"flawspot {version('flawspot')}",
             classes=job.classes,
@@ -215,6 +248,7 @@ class Run:
             nms_iou=job.config.nms_iou,
             preprocessing=self._parts.preprocessing,
             network=self._parts.spec,
+            precision="int8" if job.int8 else "f32",
             training=TrainingRecord(
                 data=job.data_name,
                 preset=job.preset,

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from flawspot.errors import FlawspotError
-from flawspot.training.assignment import Labels
+from flawspot.training.batch import Batch, collate
 from flawspot.training.checkpoint import Arrays
 from flawspot.training.config import TrainConfig
 from flawspot.training.cutting import Crop
 from flawspot.training.hardware import keep_delicate_layers_in_f32, uses_bf16
 from flawspot.training.networks.folding import folded
 from flawspot.training.optimiser import build_optimisers, rate_factor
+from flawspot.training.team import ALONE, Team
 
 _AVERAGED_SHARE = 0.05  # the average looks back over about this share of the steps so far
 _STEM = "backbone.stem"
@@ -28,7 +28,8 @@ class Sampler(Protocol):
     batch_size: int
     steps_an_epoch: float
 
-    def batch(self, progress: float) -> list[Crop]: ...
+    def batch(self, progress: float, share: slice = ...) -> list[Crop]:
+        """Only `share` of it is made, but the batches after it are the same for any share."""
 
     def state(self) -> dict[str, Any]:
         """All that the coming batches depend on, as JSON can hold it."""
@@ -39,14 +40,7 @@ class Sampler(Protocol):
 class Objective(Protocol):
     most_gradient: float  # a longer gradient is cut back to this
 
-    def __call__(
-        self,
-        network: nn.Module,
-        images: Tensor,
-        labels: Labels,
-        crops: Sequence[Crop],
-        progress: float,
-    ) -> Tensor:
+    def __call__(self, network: nn.Module, batch: Batch) -> Tensor:
         """The loss of `network` on these images."""
 
 
@@ -65,10 +59,17 @@ class Trainer:
         device: torch.device,
         freeze_stem: bool = False,
         at_once: int | None = None,
+        team: Team = ALONE,
     ) -> None:
         network.to(device).eval()
         self.steps = 0
-        self.parts = math.ceil(sampler.batch_size / (at_once or sampler.batch_size))
+        if sampler.batch_size < team.size:
+            raise FlawspotError(
+                f"a batch of {sampler.batch_size} is too small for {team.size} processes; "
+                "raise it with --set batch=N"
+            )
+        self.parts = math.ceil(sampler.batch_size / team.size / (at_once or sampler.batch_size))
+        self._team, self._share = team, team.slice_of(sampler.batch_size)
         self._sampler, self._objective = sampler, objective
         self._config, self._device = config, device
         self._working = copy.deepcopy(network).train()
@@ -77,7 +78,7 @@ class Trainer:
         self._working.to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         self._bf16 = uses_bf16(config.precision, device)
         if self._bf16:
-            keep_delicate_layers_in_f32(self._working)
+            keep_delicate_layers_in_f32(self._working, device)
         self._optimisers = build_optimisers(self._working, config)
         self._norms = [m for m in self._working.modules() if isinstance(m, nn.BatchNorm2d)]
         self._is_new = torch.tensor([(n.get_buffer("running_var") == 1).all() for n in self._norms])
@@ -95,12 +96,14 @@ class Trainer:
 
         Where the loss or its gradient is not finite, it gives NaN and leaves `network` as it was.
         """
-        crops = self._sampler.batch(progress)
+        crops, team = self._sampler.batch(progress, self._share), self._team
         # The starting statistics of a new layer say nothing, so none is kept.
         for norm in compress(self._norms, self._is_new.tolist()):
             norm.momentum = max(1 / (self.steps + 1), 0.1)
         self._working.zero_grad()
-        loss = sum(self._learn(crops[part :: self.parts], progress) for part in range(self.parts))
+        own = [self._learn(crops[part :: self.parts], progress, team) for part in range(self.parts)]
+        loss = float(team.total(torch.stack(own).sum()))
+        team.sum_gradients(self._working.parameters())
         parameters, most = self._working.parameters(), self._objective.most_gradient
         if not math.isfinite(loss + torch.nn.utils.clip_grad_norm_(parameters, most, foreach=True)):
             return math.nan
@@ -112,6 +115,16 @@ class Trainer:
         self.steps += 1
         torch._foreach_lerp_(self._averages, self._values, 1 / (1 + _AVERAGED_SHARE * self.steps))
         return loss
+
+    def start_together(self) -> None:
+        """From here, every process of the team must take every step."""
+        if self._team.rank:
+            state, steps, sampler = self._team.hear()
+            self.restore(state, steps)
+            self._sampler.restore(sampler)
+        elif self._team.size > 1:
+            self._team.tell((self.state(), self.steps, self._sampler.state()))
+        self._team.share_statistics(self._norms)
 
     def state(self) -> Arrays:
         """All but the sampler and the number of steps."""
@@ -143,39 +156,26 @@ class Trainer:
 
     def time_a_step(self) -> float:
         """Seconds that a step will take, from part of a batch that changes no weight."""
-        crops = self._sampler.batch(0)[:: self.parts]
+        crops = self._sampler.batch(0, self._share)[:: self.parts]
         statistics = [buffer.clone() for buffer in self._working.buffers()]
         seconds = math.inf
         with torch.random.fork_rng([]):  # the number of passes depends on the clock
             for _ in range(3):  # the first pass also sets up kernels
                 began = time.monotonic()
-                self._learn(crops, 0)
+                self._learn(crops, 0, ALONE).item()  # waits for a GPU
                 if (seconds := min(seconds, time.monotonic() - began)) > 2:
                     break
         for buffer, before in zip(self._working.buffers(), statistics, strict=True):
             buffer.copy_(before)
         return max(seconds * self.parts, 1e-3)
 
-    def _learn(self, crops: Sequence[Crop], progress: float) -> float:
+    def _learn(self, crops: Sequence[Crop], progress: float, team: Team) -> Tensor:
         try:
-            return self._backpropagate(crops, progress)
+            batch = collate(crops, progress, team, self._device)
+            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+                loss = self._objective(self._working, batch) * len(crops) / self._sampler.batch_size
+            loss.backward()  # type: ignore[no-untyped-call]
         except torch.OutOfMemoryError as error:
             message = "the GPU is out of memory; free some, or use a lower batch or fewer --jobs"
             raise FlawspotError(message) from error
-
-    def _backpropagate(self, crops: Sequence[Crop], progress: float) -> float:
-        images = torch.from_numpy(np.stack([crop.pixels for crop in crops])).to(self._device)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
-            loss = self._objective(self._working, images, self._collate(crops), crops, progress)
-        loss = loss * len(crops) / self._sampler.batch_size
-        loss.backward()  # type: ignore[no-untyped-call]
-        return loss.item()
-
-    def _collate(self, crops: Sequence[Crop]) -> Labels:
-        columns = (
-            np.repeat(np.arange(len(crops)), [len(crop.boxes) for crop in crops]),
-            np.concatenate([crop.boxes for crop in crops], dtype=np.float32),
-            np.concatenate([crop.class_ids for crop in crops]),
-            np.concatenate([crop.ignored for crop in crops]),
-        )
-        return Labels(*(torch.from_numpy(column).to(self._device) for column in columns))
+        return loss.detach()

@@ -58,6 +58,8 @@ class Validator:
         self._held_out, self._classes = held_out, job.classes
         self._config, self._parts = job.config, parts
         self._first_time = True
+        # An int8 network has lost its batch norms, so further training starts from before that.
+        self._float_weights = job.init[1].weights if job.int8 and job.init else None
 
     def __call__(self, step: int, allowance: float) -> Candidate:
         """The first call settles how many images fit in `allowance` seconds, for all calls."""
@@ -79,4 +81,6 @@ class Validator:
         if not self._held_out:  # scores on training images are higher than on any new part
             thresholds = np.minimum(thresholds, scores.unmeasured or thresholds)
         metrics = measure(scored, self._classes, thresholds)
-        return Candidate(graph, serialise(network), thresholds, metrics, step, scored)
+        return Candidate(
+            graph, self._float_weights or serialise(network), thresholds, metrics, step, scored
+        )

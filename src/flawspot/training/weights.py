@@ -32,8 +32,8 @@ def pretrained_network(spec: FastSpec, class_count: int, file: Path | None) -> N
 
 def stored_network(model: ModelFile, class_count: int, path: Path) -> Network:
     """The network of `model`, with untrained outputs for any classes after its own."""
-    network = Network(model.manifest.network, class_count)
     try:
+        network = Network(model.manifest.network, class_count)
         weights = safetensors.torch.load(model.weights)
         for name, fresh in network.state_dict().items():
             if name.startswith(("head.classes.", "head.outputs.")):

@@ -1,15 +1,13 @@
 """The published methods' loss: one anchor answers for each label, and the rest are background."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from flawspot.runtime.manifest import ANCHORS_A_CELL, YoloSpec
 from flawspot.training.assignment import Labels, overlap
+from flawspot.training.batch import Batch
 from flawspot.training.config import ScoreLoss, YoloConfig
-from flawspot.training.cutting import Crop
 from flawspot.training.losses import focal_loss, giou_loss
 from flawspot.training.networks.yolo import AnchorPredictions, decode, encode
 
@@ -36,17 +34,10 @@ class YoloObjective:
     def __init__(self, spec: YoloSpec, config: YoloConfig) -> None:
         self._spec, self._config = spec, config
 
-    def __call__(
-        self,
-        network: nn.Module,
-        images: Tensor,
-        labels: Labels,
-        crops: Sequence[Crop],
-        progress: float,
-    ) -> Tensor:
-        predictions = network(images)
-        with torch.autocast(images.device.type, enabled=False):
-            return self.loss(predictions, labels, images.shape[1])
+    def __call__(self, network: nn.Module, batch: Batch) -> Tensor:
+        predictions = network(batch.images)
+        with torch.autocast(batch.images.device.type, enabled=False):
+            return self.loss(predictions, batch.labels, batch.images.shape[1])
 
     def loss(self, predictions: AnchorPredictions, labels: Labels, side: int) -> Tensor:
         config, (raw, priors) = self._config, predictions

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from flawspot.runtime.manifest import FastSpec
 from flawspot.training.networks.neck import conv_block
 
 RARE = -4.6  # the logit of 1%, where scores start
@@ -22,22 +23,29 @@ class Predictions(NamedTuple):
 
 
 class DistanceHead(nn.Module):
-    def __init__(self, width: int, strides: tuple[int, ...], class_count: int) -> None:
+    def __init__(self, spec: FastSpec, class_count: int) -> None:
         super().__init__()
+        width, strides = spec.width, spec.strides
         self.strides = strides
         self.refine = nn.ModuleList(conv_block(width, width, 3) for _ in strides)
+        if spec.slim:  # there it costs most, and small objects need no wider view
+            self.refine[0] = nn.Identity()
         self.sides = nn.ModuleList(_output(width, 4, math.log(3)) for _ in strides)
         self.classes = nn.ModuleList(_output(width, class_count, RARE) for _ in strides)
 
+    def outputs(self, levels: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """The sides and the classes of each level, not yet decoded."""
+        refined = (refine(levels[level]) for level, refine in enumerate(self.refine))
+        return [(self.sides[i](own), self.classes[i](own)) for i, own in enumerate(refined)]
+
     def forward(self, levels: list[Tensor]) -> Predictions:
         distances, logits, points = [], [], []
-        for level, stride in enumerate(self.strides):
-            features = self.refine[level](levels[level])
+        for stride, (sides, classes) in zip(self.strides, self.outputs(levels), strict=True):
             # Down to minus one stride, so that a cell can describe a tiny box beside its centre.
-            reach = _by_cell(self.sides[level](features)).clamp(max=6).exp() - 1
+            reach = _by_cell(sides).clamp(max=6).exp() - 1
             distances.append(reach * stride)
-            logits.append(_by_cell(self.classes[level](features)))
-            points.append((cell_corners(features) + 0.5) * stride)
+            logits.append(_by_cell(classes))
+            points.append((cell_corners(sides) + 0.5) * stride)
         centre, distance = torch.cat(points), torch.cat(distances, dim=1)
         low = centre - distance[..., :2]
         high = torch.maximum(centre + distance[..., 2:], low + 1)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from flawspot.runtime.manifest import NetworkSpec, YoloSpec
 from flawspot.training.networks.backbones import Backbone
+from flawspot.training.networks.channels import cut_to
 from flawspot.training.networks.darknet import Darknet
 from flawspot.training.networks.head import DistanceHead, Predictions
 from flawspot.training.networks.neck import TopDownNeck
@@ -30,14 +31,18 @@ class Network(nn.Module):
         else:
             self.backbone = Backbone(spec.backbone, spec.strides, pretrained)
             self.neck = TopDownNeck(self.backbone.channels, spec.width)
-            self.head = DistanceHead(spec.width, spec.strides, class_count)
+            self.head = DistanceHead(spec, class_count)
+            if spec.channels:
+                cut_to(self, spec.channels)
         # ImageNet's statistics, for pixels from 0 to 255.
         self.register_buffer("mean", torch.tensor([123.675, 116.28, 103.53]).view(1, 3, 1, 1))
         self.register_buffer("gain", 1 / torch.tensor([58.395, 57.12, 57.375]).view(1, 3, 1, 1))
 
     def forward(self, images: Tensor) -> Predictions | AnchorPredictions:
         """`images` is (B, H, W, 3), RGB, uint8."""
-        normalised = (images.permute(0, 3, 1, 2).float() - self.mean) * self.gain
-        levels = self.neck(self.backbone(normalised))
+        # Whole rows at a time: across three channels, this took a tenth of a training step.
+        mean, gain = (row.flatten().repeat(images.size(2)) for row in (self.mean, self.gain))
+        normalised = ((images.flatten(2).float() - mean) * gain).view(images.shape)
+        levels = self.neck(self.backbone(normalised.permute(0, 3, 1, 2)))
         predictions: Predictions | AnchorPredictions = self.head(levels)
         return predictions
