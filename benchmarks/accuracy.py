@@ -30,6 +30,7 @@ TARGETS = {
     "pitting": (5, 0.83, 0.52),
     "hardware": (10, None, None),
 }
+ACCURATE_TARGETS = {"neu-det": (30, 0.80, 0.44), "pcb": (30, 0.985, 0.78)}
 _HAS_BF16 = "import torch; print(bool(torch.cpu.get_capabilities().get('avx512_bf16')))"
 
 
@@ -57,11 +58,13 @@ def small_washers(model: Path, data: Path) -> Iterator[Figure]:
     yield Figure(f"recall on {len(found)} washers under 16 px", float(np.mean(found)), 0.7)
 
 
-def measure(name: str, data: Path, minutes: float | None) -> Iterator[Figure]:
-    _, ap50, ap = TARGETS[name]
-    model = WORK / f"{name}.flawspot"
+def measure(name: str, data: Path, preset: str, minutes: float | None) -> Iterator[Figure]:
+    _, ap50, ap = (TARGETS if preset == "fast" else ACCURATE_TARGETS)[name]
+    model = WORK / f"{name}-{preset}.flawspot"
     if minutes:
-        _, seconds, memory = run("train", data, "--out", model, "--minutes", minutes)
+        _, seconds, memory = run(
+            "train", data, "--out", model, "--minutes", minutes, "--preset", preset
+        )
         yield Figure("training, seconds", seconds, most=minutes * 60)
         yield Figure("training, peak MiB", memory, most=4096)
     scores = json.loads(run("eval", model, data, "--json")[0])
@@ -75,18 +78,24 @@ def measure(name: str, data: Path, minutes: float | None) -> Iterator[Figure]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("root", type=Path, help=f"the folder that holds {', '.join(TARGETS)}")
-    parser.add_argument("sets", nargs="*", default=list(TARGETS))
+    parser.add_argument("sets", nargs="*", help="(default: all that have a target)")
+    parser.add_argument("--preset", choices=("fast", "accurate"), default="fast")
     parser.add_argument("--minutes", type=float, help="train for this long instead")
     parser.add_argument("--reuse", action="store_true", help="score the last run's models")
     options = parser.parse_args()
     # Asked in another process: a child's peak memory starts from its parent's.
     has_bf16 = subprocess.check_output([sys.executable, "-c", _HAS_BF16], text=True) == "True\n"
 
+    targets = TARGETS if options.preset == "fast" else ACCURATE_TARGETS
+
     def minutes(name: str) -> float | None:
-        return None if options.reuse else options.minutes or TARGETS[name][0] * (2 - has_bf16)
+        return None if options.reuse else options.minutes or targets[name][0] * (2 - has_bf16)
 
     return report(
-        {name: measure(name, options.root / name, minutes(name)) for name in options.sets}
+        {
+            name: measure(name, options.root / name, options.preset, minutes(name))
+            for name in options.sets or targets
+        }
     )
 
 

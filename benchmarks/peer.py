@@ -38,7 +38,9 @@ def train(job):
     """The minutes count only its training loop, and not start-up, reading or saving."""
     model = YOLO(job["start"])
     # Left to itself, it trains on one core fewer than there are.
-    model.add_callback("on_train_start", lambda _: torch.set_num_threads(os.cpu_count()))
+    model.add_callback(
+        "on_train_start", lambda _: torch.set_num_threads(len(os.sched_getaffinity(0)))
+    )
     where = {"project": Path.cwd(), "name": "run", "exist_ok": True, "device": "cpu"}
     model.train(data=job["data"], imgsz=job["size"], time=job["minutes"] / 60, **SHORT_RUN, **where)
     shutil.copy(model.trainer.last, "trained.pt")

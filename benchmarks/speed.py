@@ -51,8 +51,11 @@ class Contest:
         if not (self.folder / "yolo").exists():
             flawspot.convert(data, to="yolo", out=self.folder / "yolo")
         size = options.peer_size or PEER_SIZES[data.name]
+        start = "" if options.pretrained else " from random weights"
         self.peers = {
-            title: Peer(name, self.folder / "yolo", size, options.minutes, options.pretrained)
+            f"{title}{start}": Peer(
+                name, self.folder / "yolo", size, options.minutes, options.pretrained
+            )
             for name, title in NAMES.items()
         }
         self.images = sorted((self.folder / "yolo" / "images" / "val").iterdir())
@@ -82,7 +85,8 @@ class Contest:
             key, int8 = (title, backend, precision), precision == "int8"
             model = peer.exported(backend, int8)
             jobs[key] = {"model": model, "size": peer.size, "precision": precision}
-            scores[key] = peer.metrics(int8)
+            if backend == "openvino" and precision != "bf16":
+                scores[key] = peer.metrics(int8)
         theirs = [key for key in jobs if key not in ours]
         for preset in PAPERS:
             jobs[preset, "openvino", "f32"] = {
@@ -107,7 +111,7 @@ class Contest:
 
         own, peer = ours[0], fastest(key for key in theirs if key[2] == "f32")
         best_own, best_peer = fastest(ours), fastest(theirs)
-        peers_ap50 = max(scores[key].ap50 for key in theirs)
+        peers_ap50 = max(scores[key].ap50 for key in theirs if key in scores)
         paper = times["yolov3-all", "openvino", "f32"]
         quick = self.trained(self.minutes / 5)
         return [
@@ -122,11 +126,6 @@ class Contest:
                 "compressed: times as fast as its f32",
                 times[best_own].times_as_fast_as(times[own]),
                 1.5,
-            ),
-            Figure(
-                "compressed: loss of AP50",
-                max(scores[own].ap50 - scores[best_own].ap50, 0),
-                most=0.005,
             ),
             Figure("times as fast as yolov3-all", times[own].times_as_fast_as(paper), 50),
             Figure(

@@ -42,7 +42,7 @@ def peer_side(job):
 
     detect(cv2.imread(job["images"][0]))
     if job["model"].endswith(".pt"):  # it has just set one core fewer than there are
-        torch.set_num_threads(os.cpu_count())
+        torch.set_num_threads(len(os.sched_getaffinity(0)))
     return detect, packages
 
 

@@ -73,6 +73,8 @@ def has_image_content(path: Path) -> bool:
 def stated_pixels(path: Path) -> int:
     """By its header alone. 0 where there is none: reading it will say what is wrong."""
     try:
+        if not path.is_file():  # a pipe can be read only once
+            return 0
         with Image.open(path, formats=FORMATS) as header:
             return header.width * header.height
     except (*_FAILURES, struct.error, Image.DecompressionBombError):

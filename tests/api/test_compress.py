@@ -3,9 +3,10 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
-from helpers import FLAWSPOT, TINY_YOLO
+from helpers import FLAWSPOT, TINY_YOLO, noise
 
 import flawspot
 from flawspot.cli.main import main
@@ -20,7 +21,7 @@ def untimed():
     """Runs take a few steps, and a model's time is the size of its network, halved by int8."""
 
     def cost(model):
-        size = len(read_model_file(model.path)[0].weights)
+        size = len(read_model_file(model.path)[0].weights) / 1e6
         return size / (2 if model.manifest.precision == "int8" else 1)
 
     with pytest.MonkeyPatch.context() as patch:
@@ -49,6 +50,14 @@ def test_it_keeps_the_fastest_within_the_limit(compressed, model, few_panels):
     assert set(small.manifest.training.trained_on) > set(model.manifest.training.trained_on)
     scored = flawspot.eval(compressed.model, few_panels)
     assert (scored.ap50, scored.scored.trained_on) == (pytest.approx(compressed.chosen.ap50), 0)
+
+
+def test_int8_scores_do_not_depend_on_the_sizes_seen_before(compressed, panels):
+    fresh, used = (flawspot.load_model(compressed.model) for _ in range(2))
+    for side in range(64, 640, 64):
+        used.detect(noise(0, side))
+    for photo in (panels / "bad").iterdir():
+        assert used.detect(photo, 0.01).scores.tolist() == fresh.detect(photo, 0.01).scores.tolist()
 
 
 def test_a_compressed_model_can_be_exported_and_trained_further(compressed, few_panels, tmp_path):
@@ -108,6 +117,32 @@ def test_a_published_network_teaches_a_fast_student(few_panels, tmp_path, untime
     assert flawspot.load_model(result.model).manifest.training.preset == "fast"
 
 
+@pytest.mark.parametrize(
+    ("preset", "settings", "tried"),
+    [
+        ("accurate", {"scale": 0.4}, ["int8", "student", "pruned to 67%", "int8, fine-tuned"]),
+        ("yolov3", TINY_YOLO, ["student", "student, trained longer", "int8"]),
+    ],
+)
+def test_where_each_candidate_loses_too_much_it_tries_other_ways(
+    panels, tmp_path, untimed, monkeypatch, preset, settings, tried
+):
+    big, measure = tmp_path / "big", compression.measure
+    flawspot.train(
+        panels / "data", out=big, preset=preset, steps=1, settings=settings, from_scratch=True
+    )
+    monkeypatch.setattr(compression, "measure", lambda *a: replace(measure(*a), ap50=1))
+    result = flawspot.compress(
+        big, panels / "data", out=tmp_path / "m", minutes=600, from_scratch=True
+    )
+    assert ([trial.name for trial in result.candidates], result.model) == (tried, None)
+
+
+def test_without_time_it_tries_nothing(model_path, few_panels, tmp_path):
+    with pytest.raises(FlawspotError, match="no candidate could be made"):
+        flawspot.compress(model_path, few_panels, out=tmp_path / "m", minutes=0.05)
+
+
 def test_it_needs_known_classes_and_images_that_did_not_train(model_path, few_panels, tmp_path):
     data, out = shutil.copytree(few_panels, tmp_path / "data"), tmp_path / "m"
     classes = (data / "classes.txt").read_text()
@@ -117,7 +152,9 @@ def test_it_needs_known_classes_and_images_that_did_not_train(model_path, few_pa
     (data / "classes.txt").write_text(classes)
     for file in sorted(data.glob("*/panel_*"), key=lambda file: file.stem)[6:]:
         file.unlink()
-    with pytest.raises(DataError, match="cannot be measured"):
+    with pytest.raises(DataError, match="no validation image shows"):
         flawspot.compress(model_path, data, out=out)
+    with pytest.raises(FlawspotError, match="is also an input"):
+        flawspot.compress(model_path, data, out=model_path)
     with pytest.raises(FlawspotError, match="--max-loss"):
         flawspot.compress(model_path, data, out=out, max_loss=5)

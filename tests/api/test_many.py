@@ -13,7 +13,7 @@ import onnxruntime
 import pytest
 import safetensors.numpy
 from distributed import LocalCluster
-from helpers import noise, write_image
+from helpers import FLAWSPOT, noise, write_image
 
 import flawspot
 from flawspot.api import cluster
@@ -44,11 +44,16 @@ def test_a_folder_gives_what_its_images_give_one_by_one(model, panels):
 
 def test_the_first_run_of_a_process_is_alone(model, monkeypatch):
     """Two at once can deadlock inside OpenVINO."""
+    (shared := flawspot.load_model(model.path, threads=2)).detect(noise(0))
     monkeypatch.setattr(backends, "_has_run", threading.Event())
-    shared = flawspot.load_model(model.path, threads=2)
     with ThreadPoolExecutor() as pool, backends._first_run:
         assert not wait([pool.submit(shared.detect, noise(0))], timeout=1).done
     assert backends._has_run.is_set()
+
+
+def test_a_piped_image_is_read_once(model_path, good_photo):
+    command = [*FLAWSPOT, "detect", model_path, "/dev/stdin"]
+    assert b"stud" in subprocess.check_output(command, input=good_photo.read_bytes())
 
 
 def test_overlapping_keeps_order_and_bounds_the_pixels_under_way(tmp_path, monkeypatch):
@@ -103,7 +108,8 @@ def test_a_cluster_without_workers_is_an_error(model_path, archive, monkeypatch)
         flawspot.detect(model_path, archive, cluster="")
 
 
-def test_two_processes_under_torchrun_take_the_steps_of_one(few_panels, tmp_path):
+def test_two_processes_under_torchrun_take_the_steps_of_one(few_panels, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     settings = {"optimiser": "sgd", "learning_rate": 0.1, "precision": "f32", "batch": 9}
     options = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]

@@ -8,10 +8,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from functools import lru_cache
+from importlib import metadata
 from pathlib import Path
 from threading import Lock
 from typing import Any, TypeVar
 
+import dask
 from distributed import Client, KilledWorker
 
 import flawspot
@@ -33,16 +35,16 @@ def on_cluster(
     """The outcomes in the order of `paths`."""
     if not address:  # Dask would start a cluster of its own
         raise FlawspotError("the address of the cluster is empty")
-    packed, version = pickle.dumps(work), flawspot.__version__
-    with _connect(address) as client:
-        shared = client.scatter(packed, broadcast=True, direct=False, hash=False)
+    quiet = dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
+    with quiet, _connect(address) as client:
+        shared = client.submit(bytes, pickle.dumps(work), pure=False)  # a task outlives its worker
         most_tasks = 3 * sum(client.nthreads().values())
         waiting = deque[tuple[Any, int]]()  # futures and their bytes
 
         def oldest() -> list[Outcome]:
             try:
                 outcomes: list[Outcome] = waiting.popleft()[0].result()
-            except (KilledWorker, CancelledError, ImportError, OSError) as error:
+            except (KilledWorker, CancelledError, ImportError, OSError, RuntimeError) as error:
                 cause = str(error).splitlines()[0] if str(error) else type(error).__name__
                 raise FlawspotError(f"{address}: the cluster did not finish ({cause})") from error
             return outcomes
@@ -53,7 +55,7 @@ def on_cluster(
                     yield from oldest()
                 yield work(str(batch), batch)
                 continue
-            future = client.submit(_run, version, shared, _Opaque(batch), pure=False)
+            future = client.submit(_run, flawspot.__version__, shared, _Opaque(batch), pure=False)
             waiting.append((future, sum(len(encoded) for _, encoded in batch)))
             while len(waiting) > most_tasks or sum(w[1] for w in waiting) > _MOST_BYTES_UNDER_WAY:
                 yield from oldest()
@@ -68,9 +70,12 @@ def _connect(address: str) -> Client:
         raise FlawspotError(f"{address}: no Dask scheduler answers there") from error
     try:
         client.wait_for_workers(1, _WAIT_SECONDS)
-    except TimeoutError as error:
+        for ask in (client.run_on_scheduler, client.run):  # a task would take such a worker down
+            ask(metadata.version, "flawspot")
+    except (TimeoutError, ImportError) as error:
         client.close()
-        raise FlawspotError(f"{address}: the cluster has no workers") from error
+        fault = "no workers" if isinstance(error, TimeoutError) else "a machine without flawspot"
+        raise FlawspotError(f"{address}: the cluster has {fault}") from error
     return client
 
 

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from flawspot.api.data import read_data
 from flawspot.api.train import check_seed, require_training, split_and_classes
 from flawspot.datasets.dataset import Format, Unlabelled
@@ -61,7 +63,7 @@ def compress(
     check_seed(seed)
     if not 0 <= max_loss <= 1:
         raise FlawspotError(f"--max-loss must be from 0 to 1, such as 0.005, not {max_loss:g}")
-    check_output(Path(out), [Path(path) for path in (data, backbone_weights) if path])
+    check_output(Path(out), [Path(path) for path in (model, data, backbone_weights) if path])
     require_training("compress")
     original, _ = read_model_file(Path(model))
     manifest = original.manifest
@@ -69,11 +71,13 @@ def compress(
     split, classes = split_and_classes(dataset, seed, load_config("fast", None, {}), manifest, part)
     if new := [name for name in classes if name not in manifest.classes]:
         raise DataError(f"{data}: {model} has no class {some(new)}; add it with `train --init`")
-    if not any((~sample.crowd).any() for sample in split.val):
-        raise DataError(
-            f"{data}: has no labelled image that did not train {model}, so a loss of accuracy "
-            "cannot be measured; label some more"
-        )
+    for samples, side in ((split.val, "validation"), (split.train, "training")):
+        shown = {label for s in samples for label in np.array(s.labels)[~s.crowd]}
+        if absent := [name for name in classes if name not in shown]:
+            raise DataError(
+                f"{data}: no {side} image shows {some(absent)}, so a smaller model could lose "
+                "that unnoticed; label some more"
+            )
     with needs_extra("train", "compress"):
         from flawspot.training.compression import Search, settings_of_the_data
         from flawspot.training.job import Job
@@ -92,6 +96,6 @@ def compress(
     with tempfile.TemporaryDirectory() as folder:
         (search := Search(job, max_loss, deadline, Path(folder))).run()
     if not search.trials:
-        raise FlawspotError(f"--minutes {minutes:g} leaves no time to try anything on {model}")
+        raise FlawspotError(f"{model}: no candidate could be made within --minutes {minutes:g}")
     written = job.out if search.best else None
     return Compression(written, search.best, search.original, tuple(search.trials), len(split.val))

@@ -56,7 +56,11 @@ def eval(
     path = Path(model)
     if report:
         check_report(Path(report), [path, Path(data)])
-    loaded = None if path.suffix.lower() == ".json" else load_model(path, threads=THREADS)
+    loaded = (
+        None
+        if path.suffix.lower() == ".json"
+        else load_model(path, threads=1 if stress else THREADS)
+    )
     if stress and not loaded:
         raise DataError(f"{path}: --stress needs a model, to run it on changed images")
     results = [] if loaded else read_results(path)

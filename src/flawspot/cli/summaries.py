@@ -61,13 +61,14 @@ def compression(result: Compression) -> None:
             t.name,
             figure(t.ap50),
             figure(t.ap),
+            figure(t.worst_class_loss),
             f"{t.milliseconds:.2f}",
             f"{t.times_as_fast:.2f}",
             mark(t, t.within_limit),
         )
         for t in (result.original, *result.candidates)
     ]
-    say_table([("model", "AP50", "AP", "ms", "times as fast", ""), *rows])
+    say_table([("model", "AP50", "AP", "most lost by a class", "ms", "times as fast", ""), *rows])
     say(f"Scored on {count(result.scored_images, 'validation image')}, and timed on this machine.")
     if result.model:
         say(f"Wrote {result.model}. Its scores differ from the original's, so calibrate again:")

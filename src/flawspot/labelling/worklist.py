@@ -153,8 +153,11 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
 
 def _propose(model: Model, photo: Photo) -> Labels:
     boxes = []
-    # 16-bit values are shown on a scale of their own, and the model needs that of its training.
-    for label, score, corners in model.detect(photo.encoded):
+    try:  # 16-bit values are shown on a scale of their own, and the model needs its own
+        found = model.detect(photo.encoded)
+    except ImageError:  # they lie outside that scale
+        return Labels()
+    for label, score, corners in found:
         x1, y1 = (
             min(round(edge), side - 1) for edge, side in zip(corners, photo.size, strict=False)
         )

@@ -16,6 +16,7 @@ Device = Literal["cpu", "cuda"]
 
 # A graph compiled for one size is faster, but each costs time and memory. A line has few sizes.
 _FIXED_SIZES = 3
+_MOST_INT8_SIZES = 8  # always fixed: a graph for any size rounds differently, which moves scores
 _MOST_PIXELS_FOR_ONE_CORE = 640 * 640  # a larger input keeps every core busy by itself
 _CONTROL_FLOW = {"If", "Loop", "TensorIterator"}
 _GPU_PROVIDER = "CUDAExecutionProvider"
@@ -45,6 +46,7 @@ class OpenVinoBackend:
     def __init__(self, graph: bytes, threads: int = 1) -> None:
         self._core, self._reader, self._graph = _read(graph)
         self._threads = threads
+        self._is_int8 = b"QuantizeLinear" in graph
         # The requests that are free, by the image's shape and their number. None serves any shape.
         self._free: dict[tuple[tuple[int, ...] | None, int], SimpleQueue[Any]] = {}
         self._compiling = threading.Lock()
@@ -65,10 +67,11 @@ class OpenVinoBackend:
     def _requests(self, shape: tuple[int, ...]) -> SimpleQueue[Any]:
         streams = self._threads if shape[0] * shape[1] <= _MOST_PIXELS_FOR_ONE_CORE else 1
         with self._compiling:
-            fixed = (
-                shape if (shape, streams) in self._free or len(self._free) < _FIXED_SIZES else None
-            )
+            has_room = (shape, streams) in self._free or len(self._free) < _FIXED_SIZES
+            fixed = shape if has_room or self._is_int8 else None
             if (fixed, streams) not in self._free:
+                if len(self._free) >= _MOST_INT8_SIZES and self._is_int8:
+                    del self._free[next(iter(self._free))]
                 graph = self._graph.clone()
                 if fixed:
                     graph.reshape([1, *fixed])

@@ -24,14 +24,14 @@ class Model:
 
     def __init__(
         self,
-        path: Path,
+        path: PathLike,
         sha256: str,
         manifest: Manifest,
         graph: bytes,
         device: Device,
         threads: int,
     ) -> None:
-        self.path = path
+        self.path = Path(path)
         self.sha256 = sha256
         self.manifest = manifest
         self.classes = manifest.classes
@@ -47,7 +47,7 @@ class Model:
         file, sha256 = read_model_file(self.path)
         if sha256 != self.sha256:
             raise ModelError(f"{self.path}: has changed since it was opened")
-        return Model, (self.path, sha256, self.manifest, file.graph, self.device, 1)
+        return Model, (str(self.path), sha256, self.manifest, file.graph, self.device, 1)
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -117,4 +117,4 @@ def load_model(path: PathLike, *, device: Device = "cpu", threads: int = 1) -> M
     each takes longer.
     """
     file, sha256 = read_model_file(Path(path))
-    return Model(Path(path), sha256, file.manifest, file.graph, device, max(threads, 1))
+    return Model(path, sha256, file.manifest, file.graph, device, max(threads, 1))

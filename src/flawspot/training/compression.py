@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flawspot.errors import FlawspotError
 from flawspot.evaluation.matching import score_image
-from flawspot.evaluation.metrics import MIN_SCORE, measure
+from flawspot.evaluation.metrics import MIN_SCORE, Metrics, measure
 from flawspot.files import write_atomically
 from flawspot.images import Pixels
 from flawspot.runtime.manifest import FastSpec, Manifest
@@ -28,7 +29,8 @@ log = logging.getLogger(__name__)
 
 _KEEP, _KEEP_MILDLY = 2 / 3, 0.85  # of the channels
 _TRAINING_SHARES = (0.5, 0.65)  # of the time that is left, for each round; int8 has the rest
-_SETTING_UP_SECONDS = 5  # to build, export and time one candidate
+# To build, export and time a candidate: these seconds, and the original on so many images.
+_SETTING_UP_SECONDS, _SETTING_UP_IMAGES = 5, 50
 _STUDENT_MILLISECONDS = 20  # a guess, until one has been timed
 _LEAST_GAIN = 1.05  # less is within the noise of the timing
 _TIMED_IMAGES, _TIMED_ROUNDS, _TIMED_SECONDS = 8, 7, 0.15
@@ -44,6 +46,7 @@ class Trial:
     milliseconds: float  # for an image, on this machine
     times_as_fast: float  # as the original, timed in turns with it
     within_limit: bool
+    worst_class_loss: float = 0  # of AP50
 
 
 class _Made(NamedTuple):
@@ -69,46 +72,40 @@ class Search:
         metrics = measure(scored, job.classes, np.array(model.manifest.thresholds))
         (milliseconds,), ap50 = _milliseconds([model], self._images), metrics.ap50 or 0
         self.original = Trial("original", ap50, metrics.ap or 0, milliseconds, 1, True)
-        self._least_ap50 = ap50 - most_loss
+        self._least_ap50, self._classes = ap50 - most_loss, metrics.classes
         self.trials: list[Trial] = []
         self.best: Trial | None = None
 
     def run(self) -> None:
-        manifest = self._model.manifest
-        prunable, is_fast = (
-            isinstance(manifest.network, FastSpec),
-            manifest.training.preset == "fast",
-        )
-        # `good` is the smallest model in floats that is within the limit.
-        original = good = last = _Made(self._model.path, self.original)
-        rounded = self._rounded(original) if prunable else None
+        original = _Made(self._model.path, self.original)
+        published = not isinstance(self._model.manifest.network, FastSpec)
+        rounded = None if published else self._rounded(original)  # quick, and often enough
+        good, last = original, None  # the smallest in floats within the limit, and the last tried
         for share in _TRAINING_SHARES:
-            start = good if prunable or last is good else last
-            if start is original and last is original and not is_fast:
-                name, job, scoring = (
-                    "student",
-                    self._job,
-                    self._scoring_seconds(_STUDENT_MILLISECONDS),
-                )
-            else:
-                keep = _KEEP if last is good or not is_fast else _KEEP_MILDLY
-                step, keep = (
-                    (f"pruned to {keep:.0%}", keep) if start is good else ("trained longer", 1)
-                )
-                name, job = start.then(step), self._from(start.path, keep=keep)
-                scoring = self._scoring_seconds(start.trial.milliseconds)
-            if not (made := self._try(name, job, scoring, share)):
+            if not (last := self._smaller(good, last, share)):
                 break
-            good, last = made if made.trial.within_limit else good, made
-        if good is not original or not prunable:
+            good = last if last.trial.within_limit else good
+        if good != original or published:
             rounded = self._rounded(good)
-        if rounded and not rounded.trial.within_limit and (prunable or good is not original):
+        if rounded and not rounded.trial.within_limit and not (published and good == original):
             self._rounded(good, share=1)
+
+    def _smaller(self, good: _Made, last: _Made | None, share: float) -> _Made | None:
+        manifest = self._model.manifest
+        is_fast = manifest.training.preset == "fast"
+        if not last and not is_fast:
+            return self._try("student", self._job, _STUDENT_MILLISECONDS, share)
+        missed = last and not last.trial.within_limit
+        if last and missed and not isinstance(manifest.network, FastSpec):
+            name, job = last.then("trained longer"), self._from(last.path)
+            return self._try(name, job, last.trial.milliseconds, share)
+        keep = _KEEP_MILDLY if missed and is_fast else _KEEP
+        name, job = good.then(f"pruned to {keep:.0%}"), self._from(good.path, keep=keep)
+        return self._try(name, job, good.trial.milliseconds, share)
 
     def _rounded(self, start: _Made, share: float = 0) -> _Made | None:
         name = start.then("int8, fine-tuned" if share else "int8")
-        scoring = self._scoring_seconds(start.trial.milliseconds)
-        return self._try(name, self._from(start.path, int8=True), scoring, share)
+        return self._try(name, self._from(start.path, int8=True), start.trial.milliseconds, share)
 
     def _from(self, path: Path, keep: float = 1, int8: bool = False) -> Job:
         assert self._job.teacher
@@ -117,38 +114,51 @@ class Search:
         preset = manifest.training.preset
         if isinstance(manifest.network, FastSpec):
             sizes = {"scale": manifest.preprocessing.scale, "crop": manifest.preprocessing.crop}
+            sizes |= manifest.network.model_dump(exclude={"channels"})
             own = sizes | {"nms_iou": manifest.nms_iou} | (_ROUNDING if int8 else {})
             config = load_config(preset, None, own, settings_of_the_data(manifest))
         else:
             config = load_config(preset, None, manifest.training.settings)
         return replace(self._job, preset=preset, config=config, init=start, keep=keep, int8=int8)
 
-    def _scoring_seconds(self, milliseconds: float) -> float:
-        """For a model that takes this long, with the reading of the images."""
-        saved = max(self.original.milliseconds - milliseconds, 0) / 1000
-        return max(self._scoring - saved * len(self._job.split.val), 0)
+    def _try(self, name: str, job: Job, milliseconds: float, share: float) -> _Made | None:
+        """Train for a share of the time that is left, if any. None: it did not fit, or failed.
 
-    def _try(self, name: str, job: Job, scoring: float, share: float) -> _Made | None:
-        """Train for a share of the time that is left, if any, and measure. None: too late."""
-        left = self._deadline - time.monotonic() - _SETTING_UP_SECONDS
+        `milliseconds` is about what the candidate will take for an image.
+        """
+        saved = max(self.original.milliseconds - milliseconds, 0) / 1000
+        scoring = max(self._scoring - saved * len(job.split.val), 0)
+        extra = _SETTING_UP_SECONDS + _SETTING_UP_IMAGES * self.original.milliseconds / 1000
+        left = self._deadline - time.monotonic() - extra
         if left < 1.5 * scoring or (share and share * left < 3 * (scoring + _SETTING_UP_SECONDS)):
+            log.info("No time is left for: %s.", name)
             return None
         log.info("Trying: %s.", name)
         job = replace(job, out=next(self._files))
-        run = Run(job, Length(minutes=share * left / 60 or None), time.monotonic(), validate_at=())
-        run.budget.validation_allowance = math.inf  # every candidate is scored on the same images
-        run.budget.validated(scoring)
-        metrics = (run.train() if share else run.validate()).metrics
+        try:
+            run = Run(job, Length(minutes=share * left / 60 or None), time.monotonic(), ())
+            run.budget.validation_allowance = math.inf  # all are scored on the same images
+            run.budget.validated(scoring)
+            metrics = (run.train() if share else run.validate()).metrics
+        except FlawspotError as error:
+            log.warning("That candidate is left out: %s", error)
+            return None
+        return self._judged(name, job.out, metrics)
 
-        before, after = _milliseconds([self._model, load_model(job.out)], self._images)
+    def _judged(self, name: str, path: Path, metrics: Metrics) -> _Made:
+        before, after = _milliseconds([self._model, load_model(path)], self._images)
         ap50, gain = metrics.ap50 or 0, before / after
-        within = ap50 >= self._least_ap50
-        trial = Trial(name, ap50, metrics.ap or 0, self.original.milliseconds / gain, gain, within)
-        self.trials.append(trial)
+        worst = max(
+            (row.ap50 or 0) - (metrics.classes[c].ap50 or 0) for c, row in self._classes.items()
+        )
+        within, milliseconds = ap50 >= self._least_ap50, self.original.milliseconds / gain
+        self.trials.append(
+            trial := Trial(name, ap50, metrics.ap or 0, milliseconds, gain, within, max(worst, 0))
+        )
         if within and gain > (self.best.times_as_fast if self.best else _LEAST_GAIN):
-            write_atomically(self._job.out, job.out.read_bytes())
+            write_atomically(self._job.out, path.read_bytes())
             self.best = trial
-        return _Made(job.out, trial)
+        return _Made(path, trial)
 
 
 def settings_of_the_data(manifest: Manifest) -> dict[str, object]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from flawspot.training.hardware import gpu_bytes
+from flawspot.training.networks.quantising import RoundedConv
 
 _BYTES_FOR_ACTIVATIONS = 2 << 30  # on a processor; a GPU gives half of what it has
 _BYTES_AN_OUTPUT = 12  # a convolution's output is kept about three times, in f32
@@ -31,11 +32,11 @@ def measure_cost(network: nn.Module, side: int, at_full_size: bool = False) -> C
         nonlocal operations, outputs
         grows = (side / probe_side) ** 2 if output.shape[2:].numel() > 1 else 1  # not once pooled
         outputs += output.numel() * grows
-        operations += 2 * output.numel() * layer.weight[0].numel() * grows
+        operations += 2 * output.numel() * getattr(layer, "conv", layer).weight[0].numel() * grows
 
     probe = copy.deepcopy(network).cpu().eval()
     for layer in probe.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv2d | nn.Linear | RoundedConv):
             layer.register_forward_hook(note)
     with torch.no_grad():
         probe(torch.zeros(1, probe_side, probe_side, 3, dtype=torch.uint8))

@@ -34,7 +34,8 @@ log = logging.getLogger(__name__)
 
 # Half of two layers that cost much and are hardly missed.
 _SLIM = {"backbone.stem.0": 16, "backbone.stages.1.5.pw_exp.conv": 192}
-_EXAMPLE_BATCHES = 6  # show which channels matter, and the range of their values
+# These show which channels matter, and the range of their values.
+_EXAMPLE_BATCHES, _EXAMPLE_PIXELS = 6, 450_000
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ def assemble(job: Job) -> Parts:
 
 def _fast(job: Job, config: FastConfig) -> Parts:
     preprocessing, spec = plan(job.split.train, config, job.earlier, job.split.val)
+    if job.teacher and (levels := job.teacher[1].manifest.preprocessing.levels):
+        preprocessing = preprocessing.model_copy(update={"levels": levels})  # both see one crop
     sampler = CropSampler(job.split.train, job.classes, preprocessing, config, job.seed)
     if job.resumed:
         network = Network(spec := job.resumed.facts.network, len(job.classes))
@@ -114,7 +117,9 @@ def _fast(job: Job, config: FastConfig) -> Parts:
 
 
 def _examples(sampler: Sampler) -> Iterator[torch.Tensor]:
-    return (images_of(sampler.batch(0)) for _ in range(_EXAMPLE_BATCHES))
+    for _ in range(_EXAMPLE_BATCHES):
+        images = images_of(sampler.batch(0))
+        yield images[: max(_EXAMPLE_PIXELS // images.shape[1] ** 2, 2)]
 
 
 def _pruned(

@@ -73,7 +73,7 @@ class Run:
         self.budget = Budget(length, started, parts.sampler.steps_an_epoch, validate_at)
         self.cost = measure_cost(parts.network, parts.preprocessing.crop)
         config, device = job.config, choose_device()
-        freeze_stem, at_once = parts.pretrained and not job.teacher, None
+        freeze_stem, at_once = parts.pretrained and not (job.teacher and job.init), None
         if not isinstance(config, FastConfig):
             largest = self.cost.outputs * (LARGEST_SIZE**2 if config.vary_size else 1)
             freeze_stem, at_once = False, images_at_once(largest, device)
@@ -98,7 +98,8 @@ class Run:
         """Train to the end of the budget, and return the model that was saved."""
         job, seconds = self._job, self.trainer.time_a_step()
         steps = self.budget.expect(seconds, self.cost.parameters * _SAVING_SECONDS)
-        forecast(steps, seconds, job.config, self._parts.pretrained or bool(job.earlier))
+        if not job.teacher:  # `compress` has none of the options that this would offer
+            forecast(steps, seconds, job.config, self._parts.pretrained or bool(job.earlier))
         try:
             if job.resumed:
                 self._resume(job.resumed)
@@ -111,7 +112,7 @@ class Run:
             self._take_steps()
             best = self.validate()
         except KeyboardInterrupt:
-            if self.trainer.steps:
+            if self.trainer.steps and not job.teacher:
                 log.warning("Interrupted. Saving the best model so far; Ctrl-C again skips that.")
                 self.validate()
                 log.warning("The best model so far is in %s. --resume goes on.", job.out)

@@ -114,4 +114,5 @@ def _in_touch() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise FlawspotError("another process of this run has stopped; see its message") from error
+        cause = str(error).strip().splitlines()[0]
+        raise FlawspotError(f"lost touch with the other processes of this run ({cause})") from error
