@@ -3,7 +3,7 @@
     python benchmarks/speed.py DATA_ROOT [SET...]
 
 It trains every side on the same data for the same time, and then times them in turns. The first
-run takes about 50 minutes for each set. What it trains stays in benchmarks/.work/speed and is used
+run takes about an hour for each set. What it trains stays in benchmarks/.work/speed and is used
 again; delete that to start afresh. Exits with 1 if a target is missed. Linux only.
 """
 

@@ -32,7 +32,7 @@ from flawspot.training.yolo_loss import YoloObjective
 
 log = logging.getLogger(__name__)
 
-# Half of two layers that cost much and are hardly missed.
+# Half of two layers that cost much for what they add.
 _SLIM = {"backbone.stem.0": 16, "backbone.stages.1.5.pw_exp.conv": 192}
 # These show which channels matter, and the range of their values.
 _EXAMPLE_BATCHES, _EXAMPLE_PIXELS = 6, 450_000
