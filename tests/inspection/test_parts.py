@@ -1,6 +1,7 @@
 """Recipes with layouts, image checks and rules, on generated panels."""
 
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -74,6 +75,17 @@ def test_a_model_that_sees_erased_studs_is_asked_for_more(layout_path):
     always = recipe.model.detect(pixels)
     recipe.model.detect = lambda *_: always
     assert above_ghosts(pixels, recipe.model, recipe.layout, rules)["stud"].in_place > 0.85
+
+
+@pytest.mark.parametrize(("mark", "asked"), [(0.5, 0.65), (0.9, 0.68), (0.0, 0.4)])
+def test_a_model_that_takes_a_weld_mark_for_a_stud_is_asked_for_more(layout_path, mark, asked):
+    recipe, pixels = flawspot.load_recipe(layout_path), panel(0).pixels
+    rules = {"stud": recipe.rules.expect["stud"].model_copy(update={"in_place": 0.3})}
+    found = recipe.model.detect(pixels)
+    scores = iter([0.8, *[0, mark] * 3])  # whole; then erased, and marked, for each third
+    recipe.model.detect = lambda *_: replace(found, scores=found.scores * 0 + next(scores))
+    in_place = above_ghosts(pixels, recipe.model, recipe.layout, rules)["stud"].in_place
+    assert in_place == asked
 
 
 def unfit_frames():

@@ -5,7 +5,7 @@ import logging
 import cv2
 import numpy as np
 
-from flawspot.boxes import centres, sides
+from flawspot.boxes import Floats, centres, sides
 from flawspot.errors import PoseError
 from flawspot.images import Pixels
 from flawspot.inspection.layout import NONE, Layout
@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 _MARGIN = 0.1  # of score, above the strongest ghost
 _FAINTEST = 0.02
+_SMEAR, _DEPTH = 0.04, 0.6  # of a stud's size, and of its darkness
+_MOST_ASKED = 0.85  # of the weakest stud's score: a made-up mark may look just like a dark stud
 _PASSES = 3  # each erases every third stud, so that the neighbours still stand
 
 
@@ -30,20 +32,19 @@ def above_ghosts(
         placed = layout.match(model.detect(pixels, least))
     except PoseError:
         return rules
-    ghosts = np.zeros(len(layout.studs))
-    for first in range(_PASSES):
-        studs = np.flatnonzero(placed.taken != NONE)[first::_PASSES]
-        boxes, hole = placed.found.boxes[placed.taken[studs]], np.zeros(pixels.shape[:2], np.uint8)
-        for centre, size in zip(
-            centres(boxes).tolist(), (1.1 * sides(boxes)).tolist(), strict=True
-        ):
-            cv2.ellipse(hole, (centre, size, 0), (255,), -1)
-        bare = np.asarray(cv2.inpaint(pixels, hole, 3, cv2.INPAINT_NS), np.uint8)
-        found = model.detect(bare, least)
-        points, labels = as_points(centres(found.boxes)), np.array(found.labels, object)
-        for stud in studs:
-            there = np.abs(points - placed.places[stud]) <= layout.tolerances[stud]
-            ghosts[stud] = found.scores[there & (labels == layout.studs[stud].label)].max(initial=0)
+    present = placed.taken != NONE
+    ghosts, marks, whole = np.zeros((3, len(layout.studs)))
+    whole[present] = placed.found.scores[placed.taken[present]]
+    for first in range(min(_PASSES, present.sum())):
+        studs = np.flatnonzero(present)[first::_PASSES]
+        boxes = placed.found.boxes[placed.taken[studs]]
+        for scores, image in zip((ghosts, marks), _erased(pixels, boxes), strict=True):
+            found = model.detect(image, least)
+            points, labels = as_points(centres(found.boxes)), np.array(found.labels, object)
+            for stud in studs:
+                there = np.abs(points - placed.places[stud]) <= layout.tolerances[stud]
+                there &= labels == layout.studs[stud].label
+                scores[stud] = found.scores[there].max(initial=0)
 
     raised = {}
     for label, rule in rules.items():
@@ -51,6 +52,9 @@ def above_ghosts(
         erased = round(float(max(mine.values())), 2)
         # From half of a weak stud's score, to halfway between that stud and an erased one.
         in_place = min(round(rule.in_place + max(erased - rule.erased, 0) / 2, 5), 0.99)
+        if (own := present & [stud.label == label for stud in layout.studs]).any():
+            weakest, marked = float(whole[own].min()), float(marks[own].max())
+            in_place = max(in_place, round(min((weakest + marked) / 2, _MOST_ASKED * weakest), 2))
         rule = rule.model_copy(update={"erased": erased, "in_place": in_place})
         if rule.in_place < least_in_place(rule):
             log.warning(
@@ -66,6 +70,17 @@ def above_ghosts(
             update={"in_place": max(rule.in_place, least_in_place(rule))}
         )
     return raised
+
+
+def _erased(pixels: Pixels, boxes: Floats) -> tuple[Pixels, Pixels]:
+    """Cleanly, and leaving the dark mark of a stud that broke off: its own shadow, smeared."""
+    hole = np.zeros(pixels.shape[:2], np.uint8)
+    for centre, size in zip(centres(boxes).tolist(), (1.1 * sides(boxes)).tolist(), strict=True):
+        cv2.ellipse(hole, (centre, size, 0), (255,), -1)
+    bare = np.asarray(cv2.inpaint(pixels, hole, 3, cv2.INPAINT_NS), np.uint8)
+    smear = _SMEAR * float(np.median(sides(boxes)))
+    shadows = cv2.GaussianBlur(cv2.subtract(bare, pixels), (0, 0), smear)
+    return bare, np.asarray(cv2.addWeighted(bare, 1, shadows, -_DEPTH, 0), np.uint8)
 
 
 def least_in_place(rule: ExpectRule) -> float:
