@@ -101,6 +101,13 @@ def test_the_pose_of_a_small_layout_does_not_absorb_a_misplaced_stud(count, move
     assert reasons(layout(points), found) == [("misplaced", "S0")]
 
 
+@pytest.mark.parametrize(("optional", "kind"), [([], "missing"), ([4], "misplaced")])
+def test_a_faint_detection_nearby_is_not_the_missing_stud(monkeypatch, optional, kind):
+    monkeypatch.setitem(RULES, "stud", ExpectRule(threshold=0.3, in_place=0.5, extra=0.6))
+    found = seen(ODD[:4] + ODD[5:], (0, 0.35, 360, 260))
+    assert reasons(layout(ODD, optional=optional), found) == [(kind, "S4")]
+
+
 def test_an_optional_stud_may_be_absent_but_not_astray():
     matcher = layout(ODD, optional=[5])
     assert reasons(matcher, seen(ODD[:5])) == reasons(matcher, seen(ODD)) == []

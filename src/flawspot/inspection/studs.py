@@ -96,7 +96,10 @@ def _strays(
     for row, column in near[np.argsort(apart[tuple(near.T)], kind="stable")].tolist():
         number, index = empty[row], sure[column]
         free = number not in strays and index not in strays.values()
-        if free and labels[index] == layout.studs[number].label:
+        stud = layout.studs[number]
+        # What would not pass for the stud in its place is not it. The stud is then just missing.
+        passes = stud.optional or found.scores[index] >= rules[stud.label].in_place
+        if free and passes and labels[index] == stud.label:
             strays[number] = index
     return strays
 
