@@ -16,7 +16,7 @@ from flawspot.evaluation.stress import backlit, blurred, dimmed
 from flawspot.images import read_image
 from flawspot.inspection.defects import defect_doubts
 from flawspot.inspection.frame import Frame
-from flawspot.inspection.ghosts import above_ghosts
+from flawspot.inspection.ghosts import above_ghosts, least_in_place
 from flawspot.inspection.health import frame_fault, learn_image_rules
 from flawspot.inspection.pose import Pose
 from flawspot.inspection.recipe import Examination
@@ -77,15 +77,21 @@ def test_a_model_that_sees_erased_studs_is_asked_for_more(layout_path):
     assert above_ghosts(pixels, recipe.model, recipe.layout, rules)["stud"].in_place > 0.85
 
 
-@pytest.mark.parametrize(("mark", "asked"), [(0.5, 0.65), (0.9, 0.68), (0.0, 0.4)])
-def test_a_model_that_takes_a_weld_mark_for_a_stud_is_asked_for_more(layout_path, mark, asked):
+@pytest.mark.parametrize(
+    ("mark", "asked", "floor"), [(0.5, 0.65, 0.5), (0.9, 0.68, 0.68), (0.0, 0.4, 0.1)]
+)
+def test_a_weld_mark_that_looks_like_a_stud_raises_the_bar(layout_path, caplog, mark, asked, floor):
     recipe, pixels = flawspot.load_recipe(layout_path), panel(0).pixels
     rules = {"stud": recipe.rules.expect["stud"].model_copy(update={"in_place": 0.3})}
     found = recipe.model.detect(pixels)
-    scores = iter([0.8, *[0, mark] * 3])  # whole; then erased, and marked, for each third
+    whole = np.full(len(found), 0.8)
+    whole[found.labels.index("stud")] = 0.03  # such as the bare place of an optional one
+    scores = iter([whole, *[0, mark] * 3])  # then erased, and marked, for each third
     recipe.model.detect = lambda *_: replace(found, scores=found.scores * 0 + next(scores))
-    in_place = above_ghosts(pixels, recipe.model, recipe.layout, rules)["stud"].in_place
-    assert in_place == asked
+    caplog.clear()
+    rule = above_ghosts(pixels, recipe.model, recipe.layout, rules)["stud"]
+    assert (rule.in_place, least_in_place(rule)) == (asked, floor)
+    assert ("may pass" in caplog.text) == (mark > asked)
 
 
 def unfit_frames():

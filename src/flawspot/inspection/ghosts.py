@@ -52,10 +52,10 @@ def above_ghosts(
         erased = round(float(max(mine.values())), 2)
         # From half of a weak stud's score, to halfway between that stud and an erased one.
         in_place = min(round(rule.in_place + max(erased - rule.erased, 0) / 2, 5), 0.99)
-        if (own := present & [stud.label == label for stud in layout.studs]).any():
-            weakest, marked = float(whole[own].min()), float(marks[own].max())
-            in_place = max(in_place, round(min((weakest + marked) / 2, _MOST_ASKED * weakest), 2))
+        own = np.array([stud.label == label for stud in layout.studs]) & (whole >= rule.in_place)
         rule = rule.model_copy(update={"erased": erased, "in_place": in_place})
+        if own.any():
+            rule = _above_marks(rule, label, float(whole[own].min()), float(marks[own].max()))
         if rule.in_place < least_in_place(rule):
             log.warning(
                 "The model still sees %s once erased, so a %s must score %.2f. "
@@ -70,6 +70,19 @@ def above_ghosts(
             update={"in_place": max(rule.in_place, least_in_place(rule))}
         )
     return raised
+
+
+def _above_marks(rule: ExpectRule, label: str, weakest: float, marked: float) -> ExpectRule:
+    """Halfway between a mark and the weakest stud. Calibration may go down to the mark."""
+    if marked > (most := _MOST_ASKED * weakest):
+        log.warning(
+            "The model scores a dark mark %.2f and the weakest %s %.2f, so one that broke off may "
+            "pass. Train it longer, and try the recipe on such parts.",
+            *(marked, label, weakest),
+        )
+    in_place = max(rule.in_place, round(min((weakest + marked) / 2, most), 2))
+    erased = max(rule.erased, round(min(marked, most) - _MARGIN, 2))
+    return rule.model_copy(update={"erased": erased, "in_place": in_place})
 
 
 def _erased(pixels: Pixels, boxes: Floats) -> tuple[Pixels, Pixels]:

@@ -97,9 +97,10 @@ def _strays(
         number, index = empty[row], sure[column]
         free = number not in strays and index not in strays.values()
         stud = layout.studs[number]
-        # What would not pass for the stud in its place is not it. The stud is then just missing.
-        passes = stud.optional or found.scores[index] >= rules[stud.label].in_place
-        if free and passes and labels[index] == stud.label:
+        # Where the part is NG either way, what would not pass for the stud is not called it.
+        gone = placement.taken[number] == NONE and not stud.optional
+        faint = found.scores[index] < rules[stud.label].in_place
+        if free and labels[index] == stud.label and not (gone and faint):
             strays[number] = index
     return strays
 
