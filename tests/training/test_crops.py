@@ -56,9 +56,9 @@ def test_good_parts_and_their_false_alarms_are_sampled(tmp_path):
     ]
     preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
     sampler = CropSampler(samples, ["dent"], preprocessing, FastConfig(batch=200), 0)
-    assert any(crop.image == 1 for crop in sampler.batch(0))
-    for _ in range(80):
-        sampler.revisit(1, np.array([700.0, 200]), 0.9)
+    good = [crop for crop in sampler.batch(0) if crop.image == 1]
+    for crop in (good * 80)[:80]:
+        sampler.revisit(*crop.origin(crop.transform @ (700, 200, 1)), 0.9)
     places = [crop.transform @ (700, 200, 1) for crop in sampler.batch(0) if crop.image == 1]
     assert sum(((place > 0) & (place < 64)).all() for place in places) > 15
 
@@ -76,6 +76,46 @@ def test_the_plan_follows_the_labels(side, image, scale, strides):
     preprocessing, network = plan([sample([(0, 0, side, side)], size=(image, image))], FastConfig())
     assert (preprocessing.scale, network.strides) == (scale, strides)
     assert side * scale < preprocessing.crop <= image * scale
+
+
+@pytest.mark.parametrize(
+    ("side", "image", "scale", "crop"),
+    [(150, 200, 1.4, 256), (200, 200, 1.4, 288), (240, 4000, 0.15, 96), (10, 4000, 1, 96)],
+)
+def test_more_detail_enlarges_only_small_images(side, image, scale, crop):
+    samples = [sample([(0, 0, side, side)], size=(image, image))]
+    preprocessing, _ = plan(samples, FastConfig(detail=1.5))
+    assert (preprocessing.scale, preprocessing.crop) == (scale, crop)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 99))
+def test_spliced_crops_keep_labels_on_their_objects(tmp_path_factory, seed):
+    folder, samples = tmp_path_factory.mktemp("splice"), []
+    for number, (x, y) in enumerate([(20, 30), (50, 10)]):
+        pixels = np.zeros((100, 100), np.uint8)
+        pixels[y : y + 30, x : x + 40] = 180 + 70 * number
+        Image.fromarray(pixels).save(path := folder / f"{number}.png")
+        samples.append(sample([(x, y, x + 40, y + 30)], ["ab"[number]], path=path))
+    preprocessing = Preprocessing(scale=1, multiple=16, crop=64, tile=512)
+    config = FastConfig(splice=0.7, lighting=0, turn=0, poor_light=0, zoom=1, batch=16)
+    whole, sliced = (CropSampler(samples, "ab", preprocessing, config, seed) for _ in "ab")
+    crops = whole.batch(0)
+    assert any(crop.beyond for crop in crops)
+    for crop in crops:
+        pixels = np.array(crop.pixels.tolist())[..., 0]
+        unlabelled = pixels > 0
+        for box, class_id in zip(crop.boxes, crop.class_ids, strict=True):
+            (x1, y1), (x2, y2) = np.ceil(box[:2]).astype(int), box[2:].astype(int)
+            assert (pixels[y1 + 1 : y2 - 1, x1 + 1 : x2 - 1] == 180 + 70 * class_id).all()
+            unlabelled[max(y1 - 2, 0) : y2 + 2, max(x1 - 2, 0) : x2 + 2] = False
+            image, place = crop.origin((box[:2] + box[2:]) / 2)
+            own = samples[image].boxes[0]
+            assert image == class_id
+            assert ((own[:2] <= place) & (place <= own[2:])).all()
+        assert unlabelled.sum() <= 80  # the blurred rim of an object just out of view
+    for expected, crop in zip(crops[5:9], sliced.batch(0, slice(5, 9)), strict=True):
+        assert crop.pixels.tolist() == expected.pixels.tolist()
 
 
 @settings(max_examples=10)

@@ -14,14 +14,12 @@ from flawspot.datasets.dataset import Format, Unlabelled
 from flawspot.errors import DataError, FlawspotError, needs_extra
 from flawspot.files import PathLike, check_output
 from flawspot.runtime.modelfile import read_model_file
-from flawspot.training.budget import Length
+from flawspot.training.budget import EXIT_SECONDS, Length
 from flawspot.training.presets import load_config
 from flawspot.wording import some
 
 if TYPE_CHECKING:
     from flawspot.training.compression import Trial
-
-_EXIT_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -55,10 +53,10 @@ def compress(
     """Save at `out` the fastest smaller model whose AP50 is at most `max_loss` below `model`'s.
 
     Candidates learn from `model` and the training images, and are scored on the validation images.
-    `from_scratch` and `backbone_weights` are for the student of a published preset.
+    `from_scratch` and `backbone_weights` are for the student of a preset other than `fast`.
     The minutes count from this call, or from `started`, a reading of `time.monotonic`.
     """
-    deadline = (started or time.monotonic()) + 60 * minutes - _EXIT_SECONDS
+    deadline = (started or time.monotonic()) + 60 * minutes - EXIT_SECONDS
     Length(minutes)
     check_seed(seed)
     if not 0 <= max_loss <= 1:

@@ -198,7 +198,9 @@ def _add_compression(parser: argparse.ArgumentParser) -> None:
     add("--max-loss", type=rate, metavar="RATE", help="of AP50 (default: 0.005)")
     add("--seed", type=int, metavar="N", help="(default: 0)")
     add_json(parser)
-    group = parser.add_argument_group("a published preset's student (default: pretrained)")
+    group = parser.add_argument_group(
+        "the student of a preset other than fast (default: pretrained)"
+    )
     _add_fresh_weights(group.add_argument)
 
 

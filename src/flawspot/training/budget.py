@@ -9,7 +9,7 @@ from flawspot.errors import FlawspotError
 
 _VALIDATE_AT = (0.3, 0.55, 0.75, 0.9)  # shares of the run; the end is always validated too
 _VALIDATION_SHARE = 0.06  # of the time: for one validation, and for all before the last
-_EXIT_SECONDS = 2.5  # Python takes a while to unload PyTorch
+EXIT_SECONDS = 2.5  # Python takes a while to unload PyTorch
 _EXPORT_SECONDS = 2.0  # a guess, until a validation has been timed
 
 
@@ -127,7 +127,7 @@ class Budget:
         self._spent_validating += seconds
 
     def _reserve(self) -> float:
-        return self._step_seconds + 1.5 * self._validation_seconds + _EXIT_SECONDS
+        return self._step_seconds + 1.5 * self._validation_seconds + EXIT_SECONDS
 
     def _last_step(self) -> float:
         """When the last step must have begun, for it, the last validation and saving to fit."""

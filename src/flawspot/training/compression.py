@@ -115,8 +115,9 @@ class Search:
         if isinstance(manifest.network, FastSpec):
             sizes = {"scale": manifest.preprocessing.scale, "crop": manifest.preprocessing.crop}
             sizes |= manifest.network.model_dump(exclude={"channels"})
-            own = sizes | {"nms_iou": manifest.nms_iou} | (_ROUNDING if int8 else {})
-            config = load_config(preset, None, own, settings_of_the_data(manifest))
+            own = sizes | {"nms_iou": manifest.nms_iou, "freeze_stem": False}
+            rounding = _ROUNDING if int8 else {}
+            config = load_config(preset, None, own | rounding, settings_of_the_data(manifest))
         else:
             config = load_config(preset, None, manifest.training.settings)
         return replace(self._job, preset=preset, config=config, init=start, keep=keep, int8=int8)
@@ -139,7 +140,7 @@ class Search:
             run = Run(job, Length(minutes=share * left / 60 or None), time.monotonic(), ())
             run.budget.validation_allowance = math.inf  # all are scored on the same images
             run.budget.validated(scoring)
-            metrics = (run.train() if share else run.validate()).metrics
+            metrics = (run.train(on_trial=True) if share else run.validate()).metrics
         except FlawspotError as error:
             log.warning("That candidate is left out: %s", error)
             return None

@@ -36,6 +36,7 @@ class FastConfig(_Shared):
     backbone: BackboneName = "mobilenetv4_conv_small"
     width: int = Field(48, ge=8, le=512)
     slim: bool = True
+    freeze_stem: bool = True  # if it is pretrained
     detail: float = Field(1, ge=0.25, le=4)  # times the scale that the labels need
     scale: float | None = Field(None, gt=0, le=4)
     crop: int | None = Field(None, ge=64, le=1024, multiple_of=32)
@@ -50,6 +51,7 @@ class FastConfig(_Shared):
     turn: float | None = Field(None, ge=0, le=45)  # degrees
     poor_light: Share | None = None
     rearrange: bool = True
+    splice: Share = 0  # of the crops
 
     _check_strides = field_validator("strides")(check_strides)
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import cv2
@@ -13,9 +14,10 @@ from flawspot.datasets.dataset import Sample
 from flawspot.images import Pixels, as_rgb
 from flawspot.runtime.geometry import Preprocessing
 from flawspot.training.config import FastConfig
-from flawspot.training.cutting import Crop, Cutter
+from flawspot.training.cutting import Crop, Cutter, Seam
 from flawspot.training.painting import Painter
 from flawspot.training.scenery import badly_lit, fixtures, rearranged, washed_out
+from flawspot.training.splicing import spliced
 
 _ON_OBJECTS, _ON_FALSE_ALARMS = 0.62, 0.23  # shares of the crops; the rest fall anywhere
 _BATCH_PIXELS, _LEAST_BATCH = 32 * 96 * 96, 12
@@ -61,7 +63,8 @@ class CropSampler:
         turn, poor_light = (12, 0.5) if len(samples) <= _FEW_IMAGES else (0, 0)
         self._turn = turn if config.turn is None else config.turn
         self._poor_light = poor_light if config.poor_light is None else config.poor_light
-        self._belongs = fixtures(samples, classes) & config.rearrange
+        self._belongs = (belongs := fixtures(samples, classes)) & config.rearrange
+        self._splice = 0 if belongs.any() else config.splice  # half a stud is no stud
         # Rare classes come up more often than their share, by the square root of their rarity.
         class_ids = np.concatenate(self._cutter.class_ids)
         counts = np.bincount(class_ids)[class_ids]
@@ -74,7 +77,17 @@ class CropSampler:
     def batch(self, progress: float, share: slice = slice(None)) -> list[Crop]:
         """`progress` runs from 0 to 1 over the training."""
         settling = progress >= _SETTLE_FROM and not self._few
-        shots = [self._shot(settling) for _ in range(self.batch_size)][share]
+        shots = [self._shot(settling) for _ in range(self.batch_size)]
+        if settling or not self._splice:
+            return self._crops(shots[share])
+        seams, own = [self._seam() for _ in shots], range(self.batch_size)[share]
+        crops = self._crops([*shots[share], shots[own.stop % self.batch_size]])
+        return [
+            spliced(crop, seam, following) if seam else crop
+            for (crop, following), seam in zip(pairwise(crops), seams[share], strict=True)
+        ]
+
+    def _crops(self, shots: Sequence[_Shot]) -> list[Crop]:
         if not self._painter:
             return [self._cut(shot) for shot in shots]
         images, _, tones, _ = zip(*shots, strict=True)
@@ -130,6 +143,11 @@ class CropSampler:
         image, focus = self._pick()
         transform = self._place(self._samples[image], focus, settling)
         return _Shot(image, transform, self._tones(), int(self._random.integers(2**63)))
+
+    def _seam(self) -> Seam | None:
+        draw, axis, place = self._random.uniform((0, 0, 0.3), (1, 2, 0.7))
+        seam = Seam(int(axis), int(place * self._preprocessing.crop))
+        return seam if draw < self._splice else None
 
     def _cut(self, shot: _Shot) -> Crop:
         crop = self._cutter.cut(shot.image, shot.transform, self._preprocessing.crop)

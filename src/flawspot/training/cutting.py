@@ -16,6 +16,11 @@ _CACHE_BYTES = 1536 << 20  # images past this are decoded each time they are nee
 FILL = 114  # the grey beyond an image's edge
 
 
+class Seam(NamedTuple):
+    axis: int  # 0: at an x
+    at: int
+
+
 class Crop(NamedTuple):
     pixels: Pixels  # (side, side, 3) by the time that it leaves a sampler
     boxes: Floats
@@ -23,6 +28,14 @@ class Crop(NamedTuple):
     ignored: Flags
     image: int  # which sample it was cut from
     transform: Floats  # (2, 3), from the sample's pixels to the crop's
+    beyond: "tuple[Seam, Crop] | None" = None  # what shows from that seam on
+
+    def origin(self, point: Floats) -> tuple[int, Floats]:
+        """The sample that a point of the crop shows, and the place in it."""
+        if self.beyond and point[self.beyond[0].axis] >= self.beyond[0].at:
+            return self.beyond[1].origin(point)
+        place = np.linalg.solve(self.transform[:, :2], point - self.transform[:, 2])
+        return self.image, np.asarray(place)
 
 
 class Cutter:

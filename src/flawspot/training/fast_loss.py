@@ -1,6 +1,5 @@
 """What the preset `fast` learns from: its loss, and the false alarms that it comes back to."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,7 +11,6 @@ from flawspot.training.networks.head import Predictions
 from flawspot.training.teacher import Teacher
 
 _FALSE_ALARM_SCORE = 0.2
-_TEACHER_WEIGHT = 1.0  # against the labels
 
 
 class FastObjective:
@@ -40,7 +38,7 @@ class FastObjective:
             )
             if self._teacher:
                 taught = self._teacher.loss(batch.images, predictions, self._box_weight)
-                loss = loss + _TEACHER_WEIGHT * mean(*taught)
+                loss = loss + mean(*taught)
             return loss
 
     @torch.no_grad()
@@ -53,11 +51,7 @@ class FastObjective:
         strongest, cells = scores.masked_fill(touching, 0).max(dim=1)
         points = predictions.points[cells].cpu().numpy()
         alarms = [
-            (
-                crop.image,
-                np.linalg.solve(crop.transform[:, :2], point - crop.transform[:, 2]),
-                score,
-            )
+            (*crop.origin(point), score)
             for crop, score, point in zip(batch.crops, strongest.tolist(), points, strict=True)
             if score > _FALSE_ALARM_SCORE
         ]

@@ -2,17 +2,41 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
+Work = TypeVar("Work", bound=Callable[..., object])
+
 
 def choose_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    torch.backends.cudnn.deterministic = True  # so that a seed repeats
+    return torch.device("cuda" if has_gpu() else "cpu")
+
+
+def has_gpu() -> bool:
+    """PyTorch also reports a card that is older than any it has code for."""
+    if not torch.cuda.is_available():
+        return False
+    major, minor = torch.cuda.get_device_capability()
+    built_for = (int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list())
+    return 10 * major + minor >= min(built_for, default=0)
+
+
+def recorded(work: Work, *examples: Tensor) -> Work:
+    """The same work as one CUDA graph, for inputs of these shapes. A module changes in place.
+
+    A small network's kernels take a GPU less time to run than Python takes to start them.
+    """
+    # Recording has a stream of its own, and PyTorch makes the others wait for it.
+    torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
+    return cast(Work, torch.cuda.make_graphed_callables(work, examples))
 
 
 def gpu_bytes(device: torch.device) -> int:
@@ -23,7 +47,7 @@ def gpu_bytes(device: torch.device) -> int:
 
 def share_cores(processes: int) -> None:
     torch.set_num_threads(max(torch.get_num_threads() // processes, 1))
-    if torch.cuda.is_available():
+    if has_gpu():
         torch.cuda.set_per_process_memory_fraction(1 / processes)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from flawspot.training.config import Schedule, TrainConfig
+from flawspot.training.hardware import recorded
 
 _WARM_UP = 0.03  # of the run
 _HOLD_UNTIL = 0.3
@@ -26,28 +27,36 @@ class Muon(torch.optim.Optimizer):
         self, parameters: Iterable[Tensor], lr: float, momentum: float, decay: float
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": decay, "momentum": momentum})
+        self._steps_for = _steps_for
+
+    def record(self) -> None:
+        (group,) = self.param_groups
+        self._steps_for = recorded(_steps_for, *map(torch.ones_like, group["params"]))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        for group in self.param_groups:
-            by_shape = defaultdict(list)  # kernels of one shape share each matrix product
-            for weight in group["params"]:
-                by_shape[weight.shape].append(weight)
-            for weights in by_shape.values():
-                steps = torch.stack([self._velocity(w, group["momentum"]) for w in weights])
-                # This size makes a step as large as AdamW's at the same rate.
-                size = group["lr"] * 0.2 * max(steps.shape[1:]) ** 0.5
-                for weight, step in zip(weights, orthogonalise(steps), strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.sub_(step.reshape(weight.shape), alpha=size)
+        (group,) = self.param_groups
+        weights, rate, momentum = group["params"], group["lr"], group["momentum"]
+        if not self.state:
+            self.state.update({w: {"average": torch.zeros_like(w)} for w in weights})
+        gradients, averages = [w.grad for w in weights], [self.state[w]["average"] for w in weights]
+        torch._foreach_lerp_(averages, gradients, 1 - momentum)
+        steps = self._steps_for(*torch._foreach_lerp(gradients, averages, momentum))
+        torch._foreach_mul_(weights, 1 - rate * group["weight_decay"])
+        torch._foreach_sub_(weights, steps, alpha=rate)
 
-    def _velocity(self, weight: Tensor, momentum: float) -> Tensor:
-        assert weight.grad is not None
-        state = self.state[weight]
-        if not state:
-            state["average"] = torch.zeros_like(weight)
-        state["average"].lerp_(weight.grad, 1 - momentum)
-        return weight.grad.lerp(state["average"], momentum).flatten(1)
+
+def _steps_for(*velocities: Tensor) -> tuple[Tensor, ...]:
+    steps = tuple(map(torch.empty_like, velocities))
+    by_shape = defaultdict(list)  # kernels of one shape share each matrix product
+    for number, velocity in enumerate(velocities):
+        by_shape[velocity.shape].append(number)
+    for shape, numbers in by_shape.items():
+        matrices = orthogonalise(torch.stack([velocities[n].flatten(1) for n in numbers]))
+        size = 0.2 * max(matrices.shape[1:]) ** 0.5  # a step is then as large as AdamW's
+        for number, matrix in zip(numbers, matrices, strict=True):
+            torch.mul(matrix.reshape(shape), size, out=steps[number])
+    return steps
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:

@@ -46,13 +46,15 @@ def plan(
     """
     boxes = np.concatenate([sample.boxes[~sample.crowd] for sample in samples])
     image_sides = [max(sample.width, sample.height) for sample in samples]
-    scale = config.scale or _choose_scale(boxes, float(np.median(image_sides)), config.detail)
+    scales = [_choose_scale(boxes, float(np.median(image_sides)), d) for d in (config.detail, 1)]
+    scale = config.scale or scales[0]
     before = earlier.preprocessing.scale if earlier else None
-    if before and not config.scale and 2 / 3 < scale / before < 3 / 2:
+    if before and not config.scale and any(2 / 3 < own / before < 3 / 2 for own in scales):
         scale = before
     large = float(np.percentile(sides(boxes).max(axis=1), 98)) * scale
     strides = config.strides or ((8, 16, 32) if large > _NEEDS_STRIDE_32 else (8, 16))
-    wanted = min(max(32 * math.ceil(1.1 * large / 32), _LEAST_CROP), _MOST_CROP)
+    most_crop = 32 * round(_MOST_CROP * max(config.detail, 1) / 32)
+    wanted = min(max(32 * math.ceil(1.1 * large / 32), _LEAST_CROP), most_crop)
     whole_image = max(32 * round(max(image_sides) * scale / 32), 64)
     crop = config.crop or min(wanted, whole_image)
     fresh = FastSpec(
@@ -119,5 +121,5 @@ def _choose_scale(boxes: Floats, image_side: float, detail: float) -> float:
         _THIN_OBJECT / thin,
         _LEAST_IMAGE / image_side,
     )
-    most = min(max(1, _TINY_OBJECT / small), 2)
+    most = min(max(1, _TINY_OBJECT / small, detail * min(_LEAST_IMAGE / image_side, 1)), 2)
     return float(f"{min(needed * detail, most):.2g}")

@@ -26,7 +26,15 @@ PRESETS = {
     "accurate": Preset(
         FastConfig,
         Length(minutes=30),
-        {"width": 80, "slim": False, "detail": 1.4, "box_weight": 1.5},
+        {
+            "width": 80,
+            "slim": False,
+            "freeze_stem": False,
+            "detail": 1.5,
+            "box_weight": 3,
+            "zoom": 1.5,
+            "splice": 0.6,
+        },
     ),
     "yolov3": Preset(YoloConfig, Length(epochs=100), {}),
     "yolov3-all": Preset(

@@ -48,13 +48,26 @@ def follow(team: Team) -> Any:
 
 
 def _trainer(
-    team: Team, parts: Parts, config: TrainConfig, freeze_stem: bool, at_once: int | None
+    team: Team,
+    parts: Parts,
+    config: TrainConfig,
+    freeze_stem: bool,
+    at_once: int | None,
+    steady: bool,
 ) -> Trainer:
     device = choose_device()
     if device.type == "cuda" and isinstance(parts.sampler, CropSampler):
         parts.sampler.paint_on(device, gpu_bytes(device) // 4)
     return Trainer(
-        parts.network, parts.sampler, parts.objective, config, device, freeze_stem, at_once, team
+        parts.network,
+        parts.sampler,
+        parts.objective,
+        config,
+        device,
+        freeze_stem,
+        at_once,
+        steady,
+        team,
     )
 
 
@@ -73,11 +86,13 @@ class Run:
         self.budget = Budget(length, started, parts.sampler.steps_an_epoch, validate_at)
         self.cost = measure_cost(parts.network, parts.preprocessing.crop)
         config, device = job.config, choose_device()
-        freeze_stem, at_once = parts.pretrained and not (job.teacher and job.init), None
-        if not isinstance(config, FastConfig):
+        if isinstance(config, FastConfig):
+            freeze_stem, at_once = parts.pretrained and config.freeze_stem, None
+        else:
             largest = self.cost.outputs * (LARGEST_SIZE**2 if config.vary_size else 1)
             freeze_stem, at_once = False, images_at_once(largest, device)
-        team.tell(setup := (parts, config, freeze_stem, at_once))
+        steady = isinstance(config, FastConfig) and not job.int8
+        team.tell(setup := (parts, config, freeze_stem, at_once, steady))
         self.trainer = _trainer(team, *setup)
         self.validator = Validator(job, parts)
         self._best: Candidate | None = None
@@ -94,25 +109,28 @@ class Run:
             f", each batch in {self.trainer.parts} parts" if self.trainer.parts > 1 else "",
         )
 
-    def train(self) -> Candidate:
-        """Train to the end of the budget, and return the model that was saved."""
+    def train(self, on_trial: bool = False) -> Candidate:
+        """Train to the end of the budget, and return the model that was saved.
+
+        A model `on_trial` is for the caller to judge: only its end counts, and Ctrl-C drops it.
+        """
         job, seconds = self._job, self.trainer.time_a_step()
         steps = self.budget.expect(seconds, self.cost.parameters * _SAVING_SECONDS)
-        if not job.teacher:  # `compress` has none of the options that this would offer
+        if not on_trial:
             forecast(steps, seconds, job.config, self._parts.pretrained or bool(job.earlier))
         try:
             if job.resumed:
                 self._resume(job.resumed)
             self._keep_checkpoint()
             comparable = job.earlier and job.earlier.classes == job.classes and job.split.val
-            if comparable and not self.trainer.steps and not job.teacher:
+            if comparable and not self.trainer.steps and not on_trial:
                 self.validate()  # so that continuing never saves a worse model than it was given
             self.trainer.start_together()
             self.budget.begin_steps()
             self._take_steps()
             best = self.validate()
         except KeyboardInterrupt:
-            if self.trainer.steps and not job.teacher:
+            if self.trainer.steps and not on_trial:
                 log.warning("Interrupted. Saving the best model so far; Ctrl-C again skips that.")
                 self.validate()
                 log.warning("The best model so far is in %s. --resume goes on.", job.out)

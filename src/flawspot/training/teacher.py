@@ -29,7 +29,9 @@ class Teacher:
             pixels = images.permute(0, 3, 1, 2).float()
             if (width, height) != (side, side):
                 pixels = functional.interpolate(pixels, (height, width), mode="bilinear")
-            taught = self._network.to(images.device)(pixels.permute(0, 2, 3, 1))
+            if self._network.mean.device != images.device:  # each process has a GPU of its own
+                self._network.to(images.device)
+            taught = self._network(pixels.permute(0, 2, 3, 1))
             places = student.points[: (side // self._strides[0]) ** 2] / side
             boxes = taught.boxes * places.new_tensor([side / width, side / height] * 2)
             cells = _cells_at(places, self._size, self._network.head.strides, boxes.shape[1])

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from flawspot.errors import FlawspotError
+from flawspot.training.hardware import has_gpu
 
 Value = TypeVar("Value")
 
@@ -88,7 +89,7 @@ def find_team() -> Team:
     if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
         return ALONE
     if not distributed.is_initialized():
-        if on_gpus := torch.cuda.is_available():
+        if on_gpus := has_gpu():
             if (place := int(os.environ["LOCAL_RANK"])) >= torch.cuda.device_count():
                 raise FlawspotError("torchrun started more processes than this machine has GPUs")
             torch.cuda.set_device(place)

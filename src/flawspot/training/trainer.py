@@ -3,7 +3,8 @@
 import copy
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
 from typing import Any, Protocol
 
@@ -11,16 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from flawspot.errors import FlawspotError
-from flawspot.training.batch import Batch, collate
+from flawspot.training.batch import Batch, collate, images_of
 from flawspot.training.checkpoint import Arrays
 from flawspot.training.config import TrainConfig
 from flawspot.training.cutting import Crop
-from flawspot.training.hardware import keep_delicate_layers_in_f32, uses_bf16
+from flawspot.training.hardware import keep_delicate_layers_in_f32, recorded, uses_bf16
 from flawspot.training.networks.folding import folded
-from flawspot.training.optimiser import build_optimisers, rate_factor
+from flawspot.training.optimiser import Muon, build_optimisers, rate_factor
 from flawspot.training.team import ALONE, Team
 
 _AVERAGED_SHARE = 0.05  # the average looks back over about this share of the steps so far
+_NORM_STEPS = 10  # that a batch norm's statistics look back over
 _STEM = "backbone.stem"
 
 
@@ -48,6 +50,7 @@ class Trainer:
     """Trains a working copy of `network`, and keeps `network` itself as the copy's average.
 
     A batch goes through the network in parts of `at_once` images or fewer, to bound memory.
+    `steady` says that all batches have one shape, and that the network never waits for a GPU.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class Trainer:
         device: torch.device,
         freeze_stem: bool = False,
         at_once: int | None = None,
+        steady: bool = False,
         team: Team = ALONE,
     ) -> None:
         network.to(device).eval()
@@ -79,6 +83,8 @@ class Trainer:
         self._bf16 = uses_bf16(config.precision, device)
         if self._bf16:
             keep_delicate_layers_in_f32(self._working, device)
+        self._to_record = steady and device.type == "cuda" and team.size == 1
+        self._weights = list(self._working.parameters())
         self._optimisers = build_optimisers(self._working, config)
         self._norms = [m for m in self._working.modules() if isinstance(m, nn.BatchNorm2d)]
         self._is_new = torch.tensor([(n.get_buffer("running_var") == 1).all() for n in self._norms])
@@ -99,13 +105,16 @@ class Trainer:
         crops, team = self._sampler.batch(progress, self._share), self._team
         # The starting statistics of a new layer say nothing, so none is kept.
         for norm in compress(self._norms, self._is_new.tolist()):
-            norm.momentum = max(1 / (self.steps + 1), 0.1)
-        self._working.zero_grad()
+            norm.momentum = 1 / min(self.steps + 1, _NORM_STEPS)
+        for weight in self._weights:
+            weight.grad = None
+        if self._to_record and self.steps >= _NORM_STEPS:  # a recording keeps the momentum
+            self._record(images_of(crops).to(self._device))
         own = [self._learn(crops[part :: self.parts], progress, team) for part in range(self.parts)]
         loss = float(team.total(torch.stack(own).sum()))
-        team.sum_gradients(self._working.parameters())
-        parameters, most = self._working.parameters(), self._objective.most_gradient
-        if not math.isfinite(loss + torch.nn.utils.clip_grad_norm_(parameters, most, foreach=True)):
+        team.sum_gradients(self._weights)
+        most = self._objective.most_gradient
+        if not math.isfinite(loss + nn.utils.clip_grad_norm_(self._weights, most, foreach=True)):
             return math.nan
         rate = self._config.learning_rate * rate_factor(self._config.schedule, progress)
         for optimiser in self._optimisers:
@@ -157,25 +166,50 @@ class Trainer:
     def time_a_step(self) -> float:
         """Seconds that a step will take, from part of a batch that changes no weight."""
         crops = self._sampler.batch(0, self._share)[:: self.parts]
-        statistics = [buffer.clone() for buffer in self._working.buffers()]
         seconds = math.inf
-        with torch.random.fork_rng([]):  # the number of passes depends on the clock
-            for _ in range(3):  # the first pass also sets up kernels
+        with self._rehearsing():
+            for _ in range(3):  # the first pass also sets up kernels: on a GPU, for seconds
                 began = time.monotonic()
                 self._learn(crops, 0, ALONE).item()  # waits for a GPU
-                if (seconds := min(seconds, time.monotonic() - began)) > 2:
+                seconds = min(seconds, time.monotonic() - began)
+                if seconds > 2 and self._device.type == "cpu":
                     break
-        for buffer, before in zip(self._working.buffers(), statistics, strict=True):
-            buffer.copy_(before)
         return max(seconds * self.parts, 1e-3)
 
+    def _record(self, images: Tensor) -> None:
+        with _within_memory():
+            with self._rehearsing(), self._computing():
+                recorded(self._working, images)
+            for optimiser in self._optimisers:
+                if isinstance(optimiser, Muon):
+                    optimiser.record()
+        self._to_record = False
+
+    @contextmanager
+    def _rehearsing(self) -> Iterator[None]:
+        """Passes that leave no trace in the network's statistics or the random state."""
+        statistics = [buffer.clone() for buffer in self._working.buffers()]
+        with torch.random.fork_rng([]):
+            yield
+        for buffer, before in zip(self._working.buffers(), statistics, strict=True):
+            buffer.copy_(before)
+
+    def _computing(self) -> torch.autocast:
+        return torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False)
+
     def _learn(self, crops: Sequence[Crop], progress: float, team: Team) -> Tensor:
-        try:
+        with _within_memory():
             batch = collate(crops, progress, team, self._device)
-            with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
+            with self._computing():
                 loss = self._objective(self._working, batch) * len(crops) / self._sampler.batch_size
             loss.backward()  # type: ignore[no-untyped-call]
-        except torch.OutOfMemoryError as error:
-            message = "the GPU is out of memory; free some, or use a lower batch or fewer --jobs"
-            raise FlawspotError(message) from error
         return loss.detach()
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        message = "the GPU is out of memory; free some, or use a lower batch or fewer --jobs"
+        raise FlawspotError(message) from error

@@ -1,15 +1,15 @@
 """Structured pruning: whole channels go, and those that stay stand in for them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from flawspot.training.networks.channels import Group, channel_groups
+from flawspot.training.networks.probing import damped, watch
 
 _LANES = 16  # processors take channels in blocks of 8 or 16, and pad the last
-_RIDGE = 1e-4  # of the mean variance: keeps dead and twin channels from blowing up the fit
+_DAMPING = 1e-4
 
 
 def thinned(network: nn.Module, share: float) -> dict[str, int]:
@@ -40,19 +40,12 @@ def _second_moments(
     """(inputs, inputs) for each layer."""
     sums: dict[nn.Conv2d, Tensor] = {}
 
-    def note(layer: Any, inputs: tuple[Tensor]) -> None:
-        values = inputs[0].permute(0, 2, 3, 1).flatten(0, 2)
+    def note(layer: nn.Conv2d, features: Tensor) -> None:
+        values = features.permute(0, 2, 3, 1).flatten(0, 2)
         sums[layer] = (values.T @ values).double() + sums.get(layer, 0)
 
-    hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-    for images in batches:
-        network.eval()(images)
-    for hook in hooks:
-        hook.remove()
-    return {
-        layer: total + torch.eye(len(total)) * (_RIDGE * total.diag().mean() + 1e-12)
-        for layer, total in sums.items()
-    }
+    watch(network, layers, batches, note)
+    return {layer: damped(total, _DAMPING) for layer, total in sums.items()}
 
 
 def _choose(group: Group, size: int, moments: Mapping[nn.Conv2d, Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawspot.training.networks.folding import Module, folded
+from flawspot.training.networks.probing import damped, watch
 
 # Without VNNI, x86 adds two products in 16 bits and clips. Twice 255 * 63 fits.
 _MOST_WEIGHT = 63
@@ -56,19 +57,14 @@ def quantised(network: Module, batches: Iterable[Tensor]) -> Module:
     values: dict[nn.Conv2d, list[Tensor]] = defaultdict(list)
     moments: dict[nn.Conv2d, Tensor] = {}
 
-    def note(layer: Any, inputs: tuple[Tensor]) -> None:
-        (features,) = inputs
+    def note(layer: Any, features: Tensor) -> None:
         values[layer] += [_some(features.flatten(), _VALUES), torch.stack(features.aminmax())]
         if layer.groups == 1 and layer.weight[0].numel() <= _MOST_COMPENSATED:
             patches = functional.unfold(features, layer.kernel_size, 1, layer.padding, layer.stride)
             patches = _some(patches.mT.flatten(0, 1), _PATCHES).double()
             moments[layer] = patches.T @ patches + moments.get(layer, 0)
 
-    hooks = [layer.register_forward_pre_hook(note) for layer in layers]
-    for images in batches:
-        network(images)
-    for hook in hooks:
-        hook.remove()
+    watch(network, layers, batches, note)
     for layer, name in layers.items():
         network.set_submodule(
             name, rounded := RoundedConv(layer, *_best_grid(torch.cat(values[layer])))
@@ -87,8 +83,7 @@ def _round_with_compensation(weight: Tensor, steps: Tensor, moment: Tensor) -> N
 
     Neighbouring pixels are much alike, so plain rounding errors add up. The method is GPTQ's.
     """
-    moment = moment + torch.eye(len(moment)) * (_DAMPING * moment.diag().mean() + 1e-12)
-    spread = torch.linalg.cholesky(torch.linalg.inv(moment), upper=True)
+    spread = torch.linalg.cholesky(torch.linalg.inv(damped(moment, _DAMPING)), upper=True)
     levels = weight.flatten(1).double() / steps[:, None]
     for column, row in enumerate(spread):
         error = levels[:, column] - levels[:, column].round().clamp(-_MOST_WEIGHT, _MOST_WEIGHT)
