@@ -53,3 +53,7 @@ def needs_extra(extra: str, command: str) -> Iterator[None]:
             f"{command} needs the '{extra}' extra ({error.name} is not installed). "
             f'In flawspot\'s folder, run: pip install ".[{extra}]"'
         ) from error
+
+
+def not_run(error: Exception) -> ModelError:
+    return ModelError(f"its graph could not be run ({str(error).strip().splitlines()[-1]})")

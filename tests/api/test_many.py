@@ -18,7 +18,7 @@ from helpers import FLAWSPOT, noise, write_image
 import flawspot
 from flawspot.api import cluster
 from flawspot.errors import FlawspotError
-from flawspot.runtime import backends, overlap
+from flawspot.runtime import backends, cuda, overlap
 from flawspot.runtime.modelfile import read_model_file
 
 
@@ -110,6 +110,7 @@ def test_a_cluster_without_workers_is_an_error(model_path, archive, monkeypatch)
 
 def test_two_processes_under_torchrun_take_the_steps_of_one(few_panels, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     settings = {"optimiser": "sgd", "learning_rate": 0.1, "precision": "f32", "batch": 9}
     options = [word for key, value in settings.items() for word in ("--set", f"{key}={value}")]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
@@ -142,10 +143,8 @@ def test_cuda_is_never_replaced_by_the_processor_in_silence(model, good_photo, m
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         with pytest.raises(FlawspotError, match="needs onnxruntime-gpu"):
             flawspot.detect(model.path, good_photo, device="cuda")
-        monkeypatch.setattr(backends, "_GPU_PROVIDER", "CPUExecutionProvider")
-    found, expected = (
-        flawspot.load_model(model.path, device="cuda").detect(good_photo),
-        model.detect(good_photo),
-    )
+        monkeypatch.setattr(cuda, "_PROVIDER", "CPUExecutionProvider")
+    on_gpu = flawspot.load_model(model.path, device="cuda")
+    found, expected = on_gpu.detect(good_photo), model.detect(good_photo)
     assert found.labels == expected.labels
     np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.05)

@@ -2,15 +2,15 @@
 
 import io
 import os
-import sys
 import threading
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from queue import SimpleQueue
 from typing import Any, Literal, Protocol
 
 from flawspot.boxes import Floats
-from flawspot.errors import FlawspotError, ModelError, needs_extra
+from flawspot.errors import FlawspotError, ModelError, not_run
 from flawspot.images import Pixels
+from flawspot.runtime.cuda import CudaBackend
 
 Device = Literal["cpu", "cuda"]
 
@@ -19,7 +19,6 @@ _FIXED_SIZES = 3
 _MOST_INT8_SIZES = 8  # always fixed: a graph for any size rounds differently, which moves scores
 _MOST_PIXELS_FOR_ONE_CORE = 640 * 640  # a larger input keeps every core busy by itself
 _CONTROL_FLOW = {"If", "Loop", "TensorIterator"}
-_GPU_PROVIDER = "CUDAExecutionProvider"
 # OpenVINO's binding deadlocks if two threads hand it their first array at the same moment.
 _first_run, _has_run = threading.Lock(), threading.Event()
 
@@ -31,7 +30,8 @@ class Backend(Protocol):
 
 def open_backend(graph: bytes, device: Device, threads: int) -> Backend:
     if device == "cuda":
-        return OnnxRuntimeBackend(graph)
+        _read(graph)
+        return CudaBackend(graph)
     if device != "cpu":
         raise FlawspotError(f"the device must be cpu or cuda, not '{device}'")
     return OpenVinoBackend(graph, threads)
@@ -61,7 +61,7 @@ class OpenVinoBackend:
             finally:
                 free.put(request)
         except RuntimeError as error:
-            raise _not_run(error) from error
+            raise not_run(error) from error
         return outputs[0][0], outputs[1][0]
 
     def _requests(self, shape: tuple[int, ...]) -> SimpleQueue[Any]:
@@ -85,42 +85,6 @@ class OpenVinoBackend:
             return self._free[fixed, streams]
 
 
-class OnnxRuntimeBackend:
-    """On an NVIDIA GPU, in full 32-bit floats."""
-
-    def __init__(self, graph: bytes) -> None:
-        _read(graph)
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        with needs_extra("cuda", "the device cuda"):
-            import onnxruntime
-
-        if _GPU_PROVIDER not in onnxruntime.get_available_providers():
-            raise FlawspotError(
-                "the device cuda needs onnxruntime-gpu, and this onnxruntime has no CUDA provider; "
-                "uninstall it, and install flawspot's 'cuda' extra"
-            )
-        with redirect_stdout(sys.stderr):  # it prints its troubles
-            onnxruntime.preload_dlls()  # CUDA's libraries, where pip put them
-        # TF32 would keep only 10 bits of each number.
-        options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
-        try:
-            self._session = onnxruntime.InferenceSession(
-                graph, providers=[(_GPU_PROVIDER, options)], enable_fallback=False
-            )
-        except Exception as error:  # its errors share no other base
-            raise _not_run(error) from error
-        # Where CUDA's libraries do not load, it goes on with the processor.
-        if _GPU_PROVIDER not in self._session.get_providers():
-            raise FlawspotError("ONNX Runtime could not use the GPU; its message above says why")
-
-    def __call__(self, image: Pixels, /) -> tuple[Floats, Floats]:
-        try:
-            boxes, scores = self._session.run(None, {"image": image[None]})
-        except Exception as error:
-            raise _not_run(error) from error
-        return boxes[0], scores[0]
-
-
 def _read(graph: bytes) -> tuple[Any, Any, Any]:
     """OpenVINO's core, its reader, and the checked graph, which must not outlive the reader."""
     os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read when openvino is imported
@@ -138,7 +102,3 @@ def _read(graph: bytes) -> tuple[Any, Any, Any]:
     if (len(model.inputs), len(model.outputs)) != (1, 2):
         raise ModelError("its graph does not take an image and give boxes and scores")
     return core, reader, model
-
-
-def _not_run(error: Exception) -> ModelError:
-    return ModelError(f"its graph could not be run ({str(error).strip().splitlines()[-1]})")
