@@ -32,6 +32,7 @@ SHORT_RUN = {
     "val": False,
     "plots": False,
 }
+ON_A_GPU = {"batch": 32, "nbs": 32, "amp": True}
 
 
 def train(job):
@@ -41,8 +42,9 @@ def train(job):
     model.add_callback(
         "on_train_start", lambda _: torch.set_num_threads(len(os.sched_getaffinity(0)))
     )
-    where = {"project": Path.cwd(), "name": "run", "exist_ok": True, "device": "cpu"}
-    model.train(data=job["data"], imgsz=job["size"], time=job["minutes"] / 60, **SHORT_RUN, **where)
+    where = {"project": Path.cwd(), "name": "run", "exist_ok": True, "device": job["device"]}
+    how = SHORT_RUN | (ON_A_GPU if job["device"] == "cuda" else {})
+    model.train(data=job["data"], imgsz=job["size"], time=job["minutes"] / 60, **how, **where)
     shutil.copy(model.trainer.last, "trained.pt")
 
 
@@ -57,7 +59,9 @@ def score(job):
     """Writes COCO results, so that one evaluator scores every side."""
     model, rows = YOLO(job["model"], task="detect"), []
     for image in job["images"]:
-        (found,) = model.predict(image, imgsz=job["size"], conf=0.001, device="cpu", verbose=False)
+        (found,) = model.predict(
+            image, imgsz=job["size"], conf=0.001, device=job["device"], verbose=False
+        )
         for x1, y1, x2, y2, confidence, class_id in found.boxes.data.tolist():
             names = {"image_id": Path(image).name, "category_id": model.names[int(class_id)]}
             rows.append({**names, "bbox": [x1, y1, x2 - x1, y2 - y1], "score": confidence})

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -37,7 +38,8 @@ def program(name):
         # Ultralytics is AGPL: it goes only here, with the same OpenVINO as flawspot's.
         # Its export calls torch.jit.trace, which PyTorch 2.16 no longer has.
         packages = ["ultralytics", "torch<2.15", f"openvino=={version('openvino')}"]
-        packages += ["nncf", "onnx", "onnxruntime", "onnxslim", "sahi"]
+        packages += ["nncf", "onnx", "onnxslim", "sahi"]
+        packages += ["onnxruntime-gpu" if shutil.which("nvidia-smi") else "onnxruntime"]
         subprocess.run([programs / "python", "-m", "pip", "install", *packages], check=True)
         (home / "ready").touch()
     return programs / name
@@ -50,10 +52,12 @@ class Peer:
     size: int
     minutes: float
     pretrained: Path | None  # a folder with yolo11n.pt and yolo26n.pt
+    device: str = "cpu"
 
     @property
     def folder(self):
         start = "pretrained" if self.pretrained else "scratch"
+        start += "" if self.device == "cpu" else f"-{self.device}"
         return self.data.parent / f"{self.name}-{self.size}px-{self.minutes:g}min-{start}"
 
     def trained(self):
@@ -71,7 +75,7 @@ class Peer:
         return self._made(out, "export", format=backend, int8=int8, size=size)
 
     def metrics(self, int8=False):
-        model = self.exported("openvino", int8)
+        model = self.exported("openvino" if self.device == "cpu" else "pytorch", int8)
         images = sorted(map(str, (self.data / "images" / "val").iterdir()))
         results = self._made(f"{model.name}.json", "score", model=str(model), images=images)
         return flawspot.eval(results, self.data, split="val")
@@ -81,6 +85,7 @@ class Peer:
             print(f"{self.folder.name}: {task} {out}", file=sys.stderr)
             self.folder.mkdir(parents=True, exist_ok=True)
             job = {"data": str(self.data / "data.yaml"), "size": self.size, "out": out} | job
+            job["device"] = self.device
             command = [program("python"), HERE / "peer.py", task, json.dumps(job)]
             subprocess.run(command, cwd=self.folder, env=ENVIRONMENT, stdout=sys.stderr, check=True)
         return self.folder / out

@@ -35,14 +35,13 @@ PAPERS = ("yolov3", "yolov3-all", "yolov3-studs")
 
 
 def made(out, *words):
-    """The result of a flawspot command that writes `out`, from this run or an earlier one."""
+    """Runs a flawspot command that writes `out`, unless an earlier run has."""
     log = out.with_suffix(".json")
     if not log.exists():
         print(f"{out.name}: {words[0]}", file=sys.stderr)
         run = run_flawspot(*words, "--out", out)
         assert run.status == 0 or (words[0] == "compress" and run.output), run.messages
         log.write_text(json.dumps(run._asdict()))
-    return json.loads(log.read_text())
 
 
 class Contest:
@@ -59,9 +58,10 @@ class Contest:
             for name, title in NAMES.items()
         }
         self.images = sorted((self.folder / "yolo" / "images" / "val").iterdir())
-        self.fast = self.trained(self.minutes)
+        own_minutes = options.own_minutes or self.minutes
+        self.fast = self.trained(own_minutes)
         self.small = self.fast.with_stem(f"{self.fast.stem}-compressed")
-        made(self.small, "compress", self.fast, data, "--minutes", self.minutes)
+        made(self.small, "compress", self.fast, data, "--minutes", own_minutes)
 
     def trained(self, minutes):
         out = self.folder / f"fast-{minutes:g}min.flawspot"
@@ -94,17 +94,7 @@ class Contest:
                 "images": self.images[:1],
             }
         times = timing.detectors(jobs, self.images[:: max(len(self.images) // 15, 1)], rounds=7)
-
-        versions = dict.fromkeys(v for timed in times.values() for v in timed.versions)
-        print(f"\n{self.data.name}: {', '.join(versions)}\n")
-        print(
-            "| Detector | Back end | Precision | AP50 | AP | ms (range of rounds) |\n"
-            + "|---" * 6
-            + "|"
-        )
-        for key, timed in times.items():
-            accuracy = f"{scores[key].ap50:.3f} | {scores[key].ap:.3f}" if key in scores else " | "
-            print(f"| {' | '.join(key)} | {accuracy} | {timed} |", flush=True)
+        timing.print_table(self.data.name, times, scores)
 
         def fastest(keys):
             return min(keys, key=lambda key: times[key].median)
@@ -134,10 +124,10 @@ class Contest:
                 peers_ap50,
             ),
             Figure("share of time outside the network, 640 x 640", self.outside_share(), most=0.2),
-            *self.command_lines(self.peers[peer[0]], jobs[peer]["model"]),
+            *self.command_lines(self.peers[peer[0]], jobs[peer]["model"], jobs[best_peer]["model"]),
         ]
 
-    def command_lines(self, peer, model):
+    def command_lines(self, peer, model, best_model):
         def predict(model, source):
             words = f"model={model}", f"source={source}", f"imgsz={peer.size}", "save=False"
             return [program("yolo"), "detect", "predict", *words, "device=cpu", "verbose=False"]
@@ -147,17 +137,20 @@ class Contest:
         for number, image in zip(range(1000), cycle(self.images)):
             shutil.copy(image, folder / f"{number}{image.suffix}")
         starts = {model, peer.trained(), peer.exported("onnx")}  # the fastest may not start fastest
-        cases = ("1,000 JPEGs", folder, {model}, 2, 4), ("one image", self.images[0], starts, 3, 3)
-        for name, source, models, rounds, target in cases:
+        best = self.small if self.small.exists() else self.fast
+        cases = (
+            ("1,000 JPEGs in f32", folder, self.fast, {model}, 2, 4),
+            ("1,000 JPEGs, each at its best,", folder, best, {best_model}, 2, 4),
+            ("one image", self.images[0], self.fast, starts, 3, 3),
+        )
+        for name, source, ours, models, rounds, target in cases:
             lines = {model: predict(model, source) for model in models}
             times = timing.commands(
-                {"ours": [*FLAWSPOT, "detect", self.fast, source, "--json"]} | lines, rounds
+                {"ours": [*FLAWSPOT, "detect", ours, source, "--json"]} | lines, rounds
             )
             own = times.pop("ours")
             theirs = min(times.values(), key=lambda timed: timed.median)
-            print(
-                f"\n{name}, seconds from start to exit: flawspot {own}, {NAMES[peer.name]} {theirs}"
-            )
+            print(f"\n{name} from start to exit: flawspot {own} s, the peer {theirs} s")
             yield Figure(
                 f"{name} on the command line: times as fast", own.times_as_fast_as(theirs), target
             )
@@ -224,6 +217,7 @@ def main():
     parser.add_argument("root", type=Path, help="the folder that holds the sets")
     parser.add_argument("sets", nargs="*", default=list(PEER_SIZES))
     parser.add_argument("--minutes", type=float, default=10, help="of training, for each side")
+    parser.add_argument("--own-minutes", type=float, help="give flawspot less time than that")
     parser.add_argument("--peer-size", type=int, help="the peers' input; needed for other sets")
     parser.add_argument("--pretrained", type=Path, help="a folder with yolo11n.pt and yolo26n.pt")
     options = parser.parse_args()

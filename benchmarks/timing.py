@@ -48,6 +48,17 @@ def detectors(jobs, images, rounds):
     return dict(zip(jobs, map(Timing, zip(*medians, strict=True), versions), strict=True))
 
 
+def print_table(title, times, scores):
+    """Keys are (detector, back end, precision)."""
+    versions = dict.fromkeys(v for timed in times.values() for v in timed.versions)
+    print(f"\n{title}: {', '.join(versions)}\n")
+    print("| Detector | Back end | Precision | AP50 | AP | ms (range of rounds) |")
+    print("|---" * 6 + "|")
+    for key, timed in times.items():
+        accuracy = f"{scores[key].ap50:.3f} | {scores[key].ap:.3f}" if key in scores else " | "
+        print(f"| {' | '.join(key)} | {accuracy} | {timed} |", flush=True)
+
+
 def commands(lines, rounds):
     """Seconds from start to exit, for each command line, by its key."""
 

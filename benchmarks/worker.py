@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import time
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 
 import cv2
 
@@ -15,7 +15,7 @@ import cv2
 def flawspot_side(job):
     import flawspot
 
-    model = flawspot.load_model(job["model"])
+    model = flawspot.load_model(job["model"], device=job["device"])
     return lambda image: len(model.detect(image).boxes), ["flawspot", "openvino"]
 
 
@@ -32,13 +32,16 @@ def peer_side(job):
 
     if job["precision"] == "f32":  # OpenVINO would choose bf16 where it can
         openvino.Core.compile_model = compile_in_f32
-    packages = ["ultralytics", "openvino", "onnxruntime", "torch"]
+    packages = ["ultralytics", "openvino", *packages_distributions()["onnxruntime"], "torch"]
     if job.get("sahi"):
         return _sliced(job), [*packages, "sahi"]
     model = YOLO(job["model"], task="detect")
 
+    options = {"imgsz": job["size"], "device": job["device"], "verbose": False}
+    options |= {"quantize": 16} if job["precision"] == "f16" else {}
+
     def detect(image):
-        return len(model.predict(image, imgsz=job["size"], device="cpu", verbose=False)[0].boxes)
+        return len(model.predict(image, **options)[0].boxes)
 
     detect(cv2.imread(job["images"][0]))
     if job["model"].endswith(".pt"):  # it has just set one core fewer than there are
@@ -64,7 +67,7 @@ def _sliced(job):
 
 
 def main():
-    job = json.loads(sys.argv[1])
+    job = {"device": "cpu"} | json.loads(sys.argv[1])
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever a library prints stays out of the replies
     ours = job["model"].endswith(".flawspot")
