@@ -70,10 +70,10 @@ def has_image_content(path: Path) -> bool:
     return True
 
 
-def stated_pixels(path: Path) -> int:
-    """By its header alone. 0 where there is none: reading it will say what is wrong."""
+def stated_pixels(path: Path, least_bytes: int) -> int:
+    """By its header. 0 for a shorter file, or one without: reading it will say what is wrong."""
     try:
-        if not path.is_file():  # a pipe can be read only once
+        if path.stat().st_size < least_bytes or not path.is_file():  # a pipe can be read only once
             return 0
         with Image.open(path, formats=FORMATS) as header:
             return header.width * header.height

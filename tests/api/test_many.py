@@ -59,6 +59,7 @@ def test_a_piped_image_is_read_once(model_path, good_photo):
 def test_overlapping_keeps_order_and_bounds_the_pixels_under_way(tmp_path, monkeypatch):
     monkeypatch.setattr(overlap, "THREADS", 4)
     monkeypatch.setattr(overlap, "_MOST_PIXELS", 2 * 64 * 48)
+    monkeypatch.setattr(overlap, "_SMALL_FILE", 1)
     items = [SimpleNamespace(path=write_image(tmp_path / f"{n}.png"), n=n) for n in range(12)]
     started, pair = [], threading.Barrier(2, timeout=60)
 

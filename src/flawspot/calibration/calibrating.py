@@ -129,8 +129,7 @@ def _evidence(seen: Examination, checks: Sequence[Check]) -> Floats:
     for doubt in seen.doubts:
         if not doubt.check:
             return np.full(len(checks), np.inf)
-        badness = 1 - doubt.score if doubt.check.wants_high_scores else doubt.score
-        if badness > 1.1 * FAINTEST:
+        if doubt.badness > 1.1 * FAINTEST:
             place = checks.index(doubt.check)
-            row[place] = max(row[place], logit(badness))
+            row[place] = max(row[place], logit(doubt.badness))
     return row

@@ -1,8 +1,8 @@
 """Photos of parts whose truth is known, examined, and gathered by physical part."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from flawspot.inspection.verdict import Check, Doubt, Inspection, Reason
 from flawspot.runtime.geometry import resize
 
 _SKETCH_SIDE, _SAME_SKETCH = 96, 5  # pixels, and grey levels
+_MOST_FAINT = 5  # doubts on one check, for the report to draw. The worst alone decides a verdict
 
 
 class Known(NamedTuple):
@@ -54,8 +55,19 @@ def examine(known: Known, recipe: Recipe, faintest: float | None) -> Photo:
         faults = _labelled_faults(good, recipe, seen)
         good = not faults
         on_faults = Examination(_real(seen.doubts, faults))
+    seen, on_faults = (thinned(own, recipe.checks) for own in (seen, on_faults))
     sketch = cv2.blur(as_grey(resize(pixels, (_SKETCH_SIDE, _SKETCH_SIDE))), (2, 2))
     return Photo(known.path, fingerprint, good, seen, on_faults, np.asarray(sketch))
+
+
+def thinned(seen: Examination, thresholds: Mapping[Check, float]) -> Examination:
+    """The same verdict at any thresholds, and the same reasons at these, in far less memory."""
+    kept, counts = set(), Counter[Check | None]()
+    for place, doubt in sorted(enumerate(seen.doubts), key=lambda pair: -pair[1].badness):
+        counts[doubt.check] += 1
+        if counts[doubt.check] <= _MOST_FAINT or doubt.stands(thresholds):
+            kept.add(place)
+    return seen._replace(doubts=[seen.doubts[place] for place in sorted(kept)])
 
 
 def _labelled_faults(sample: Sample, recipe: Recipe, seen: Examination) -> list[Reason]:
@@ -138,7 +150,5 @@ def _same(a: Photo, b: Photo) -> bool:
 
 def _plainest(photo: Photo) -> Floats:
     doubts = [doubt for doubt in photo.on_faults.doubts if doubt.reason.box]
-    doubts.sort(
-        key=lambda d: -1 if not d.check else d.score - 1 if d.check.wants_high_scores else -d.score
-    )
+    doubts.sort(key=lambda doubt: -doubt.badness)
     return np.array([doubt.reason.box for doubt in doubts[:1]], float)

@@ -35,7 +35,8 @@ class ScoredImage:
 def score_image(sample: Sample, found: Detections, classes: Sequence[str]) -> ScoredImage:
     """`classes` starts with the detector's own, and goes on with any that only labels have."""
     truth_ids = sample.class_ids(classes)
-    matches = np.full((len(IOU_LEVELS), len(found)), UNMATCHED)
+    narrowest = np.min_scalar_type(IGNORED - len(truth_ids))  # these are kept for every image
+    matches = np.full((len(IOU_LEVELS), len(found)), UNMATCHED, narrowest)
     for class_id in np.unique(truth_ids):
         mine = np.flatnonzero(found.class_ids == class_id)
         boxes = found.boxes[mine].astype(np.float64)

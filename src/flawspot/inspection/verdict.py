@@ -60,6 +60,13 @@ class Doubt(NamedTuple):
     check: Check | None = None
     score: float = 0
 
+    @property
+    def badness(self) -> float:
+        """From 0 to 1. Of two doubts on one check, the worse stands whenever the other does."""
+        if not self.check:
+            return 1
+        return 1 - self.score if self.check.wants_high_scores else self.score
+
     def stands(self, thresholds: Mapping[Check, float]) -> bool:
         if not self.check:
             return True

@@ -12,6 +12,7 @@ from flawspot.images import stated_pixels
 
 THREADS = min(cv2.getNumberOfCPUs(), 8)  # past this, Python's own share of the work is the limit
 _MOST_PIXELS = 48_000_000  # under way at once, unless one image alone has more
+_SMALL_FILE = 1 << 16  # bytes. To read the header of so small a photo twice costs a tenth more time
 
 
 class _HasPath(Protocol):
@@ -29,7 +30,7 @@ def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     pool = ThreadPoolExecutor(THREADS)
     try:
         for item in items:
-            pixels += (own := stated_pixels(item.path))
+            pixels += (own := stated_pixels(item.path, _SMALL_FILE))
             while waiting and (len(waiting) >= 4 * THREADS or pixels > _MOST_PIXELS):
                 result, freed = waiting.popleft()
                 pixels -= freed
