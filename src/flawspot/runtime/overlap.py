@@ -12,7 +12,7 @@ from flawspot.images import stated_pixels
 
 THREADS = min(cv2.getNumberOfCPUs(), 8)  # past this, Python's own share of the work is the limit
 _MOST_PIXELS = 48_000_000  # under way at once, unless one image alone has more
-_SMALL_FILE = 1 << 16  # bytes. To read the header of so small a photo twice costs a tenth more time
+_SMALL_FILE = 1 << 16  # bytes. Reading the header of so small a photo twice costs 7% more time
 
 
 class _HasPath(Protocol):
