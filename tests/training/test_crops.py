@@ -10,6 +10,7 @@ from flawspot.training.config import FastConfig
 from flawspot.training.crops import CropSampler
 from flawspot.training.hardware import choose_device
 from flawspot.training.plan import plan
+from flawspot.training.presets import load_config
 
 
 @settings(max_examples=25)
@@ -133,3 +134,15 @@ def test_painting_on_a_device_gives_the_same_crops(tmp_path_factory, scale, seed
     for expected, crop in zip(plain.batch(0)[3:], painting.batch(0, slice(3, None)), strict=True):
         assert np.abs(crop.pixels.cpu().numpy() - expected.pixels.astype(int)).max() <= 3
         np.testing.assert_array_equal(crop.boxes, expected.boxes)
+
+
+@pytest.mark.parametrize(("crop", "varied"), [(128, True), (64, False)])
+def test_accurate_varies_crops_only_where_they_show_most_of_an_image(tmp_path, crop, varied):
+    Image.new("L", (128, 128)).save(path := tmp_path / "a.png")
+    samples = [sample([(5, 5, 30, 30)], size=(128, 128), path=path)] * 500
+    samples += [sample([], size=(128, 128), path=path)] * 500
+    preprocessing = Preprocessing(scale=1, multiple=16, crop=crop, tile=512)
+    config = load_config("accurate", None, {"batch": 40})
+    crops = CropSampler(samples, ["dent"], preprocessing, config, 0).batch(0)
+    assert any(own.beyond for own in crops) == varied
+    assert (max(abs(own.transform[0, 0]) for own in crops) > 1.3) == varied

@@ -51,7 +51,7 @@ class FastConfig(_Shared):
     turn: float | None = Field(None, ge=0, le=45)  # degrees
     poor_light: Share | None = None
     rearrange: bool = True
-    splice: Share = 0  # of the crops
+    splice: Share | None = 0  # of the crops
 
     _check_strides = field_validator("strides")(check_strides)
 

@@ -56,15 +56,19 @@ class CropSampler:
         self._objects = [(i, box) for i, sample in enumerate(samples) for box in sample.boxes]
         # A few objects are each seen hundreds of times, and would be learnt by heart.
         self._few = len(self._objects) < _FEW_OBJECTS
-        zoom, lighting = (1.5, 0.3) if self._few else (1.2, 0.2)
-        self._zoom = config.zoom or zoom
+        lighting = 0.3 if self._few else 0.2
         self._lighting = lighting if config.lighting is None else config.lighting
         # A handful of photos shows one pose and one light, so all others must be made up.
         turn, poor_light = (12, 0.5) if len(samples) <= _FEW_IMAGES else (0, 0)
         self._turn = turn if config.turn is None else config.turn
         self._poor_light = poor_light if config.poor_light is None else config.poor_light
         self._belongs = (belongs := fixtures(samples, classes)) & config.rearrange
-        self._splice = 0 if belongs.any() else config.splice  # half a stud is no stud
+        # A long run learns a picture by heart if every crop shows most of it.
+        pixels = np.median([np.prod(preprocessing.input_size(s.width, s.height)) for s in samples])
+        splice = 0.6 if preprocessing.crop**2 > pixels / 2 else 0
+        splice = splice if config.splice is None else config.splice
+        self._splice = 0 if belongs.any() else splice  # half a stud is no stud
+        self._zoom = config.zoom or (1.5 if self._few or self._splice else 1.2)
         # Rare classes come up more often than their share, by the square root of their rarity.
         class_ids = np.concatenate(self._cutter.class_ids)
         counts = np.bincount(class_ids)[class_ids]
