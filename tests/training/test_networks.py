@@ -55,11 +55,12 @@ def test_losses_agree_with_torchvision():
     torch.testing.assert_close(quality_focal_loss(logits, targets), expected)
 
 
+@pytest.mark.parametrize("digits", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("shape", [(2, 32, 200), (2, 200, 32)])
-def test_orthogonalising_evens_out_singular_values(shape):
+def test_orthogonalising_evens_out_singular_values(shape, digits):
     torch.manual_seed(0)
     matrices = torch.randn(shape) * torch.logspace(0, -1, shape[2])
-    values = torch.linalg.svdvals(orthogonalise(matrices))
+    values = torch.linalg.svdvals(orthogonalise(matrices.to(digits)).float())
     assert 0.6 < values.min() < values.max() < 1.25
 
 

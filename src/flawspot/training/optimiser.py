@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,18 +21,20 @@ _STEP_DOWN_AT = (0.8, 0.9)
 class Muon(torch.optim.Optimizer):
     """Momentum whose step is orthogonalised, so that weak directions learn as fast as strong ones.
 
-    PyTorch's own takes no convolution kernels and works in bf16, which many processors emulate.
+    PyTorch's own takes no convolution kernels and always works in bf16, which many
+    processors emulate.
     """
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float, momentum: float, decay: float
+        self, parameters: Iterable[Tensor], lr: float, momentum: float, decay: float, bf16: bool
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": decay, "momentum": momentum})
-        self._steps_for = _steps_for
+        digits = torch.bfloat16 if bf16 else torch.float32
+        self._steps_for: Callable[..., tuple[Tensor, ...]] = partial(_steps_for, digits)
 
     def record(self) -> None:
         (group,) = self.param_groups
-        self._steps_for = recorded(_steps_for, *map(torch.ones_like, group["params"]))
+        self._steps_for = recorded(self._steps_for, *map(torch.ones_like, group["params"]))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -46,13 +49,14 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_sub_(weights, steps, alpha=rate)
 
 
-def _steps_for(*velocities: Tensor) -> tuple[Tensor, ...]:
+def _steps_for(digits: torch.dtype, *velocities: Tensor) -> tuple[Tensor, ...]:
     steps = tuple(map(torch.empty_like, velocities))
     by_shape = defaultdict(list)  # kernels of one shape share each matrix product
     for number, velocity in enumerate(velocities):
         by_shape[velocity.shape].append(number)
     for shape, numbers in by_shape.items():
-        matrices = orthogonalise(torch.stack([velocities[n].flatten(1) for n in numbers]))
+        stacked = torch.stack([velocities[n].flatten(1) for n in numbers])
+        matrices = orthogonalise(stacked.to(digits))
         size = 0.2 * max(matrices.shape[1:]) ** 0.5  # a step is then as large as AdamW's
         for number, matrix in zip(numbers, matrices, strict=True):
             torch.mul(matrix.reshape(shape), size, out=steps[number])
@@ -72,7 +76,9 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x.mT if tall else x
 
 
-def build_optimisers(network: nn.Module, config: TrainConfig) -> list[torch.optim.Optimizer]:
+def build_optimisers(
+    network: nn.Module, config: TrainConfig, bf16: bool
+) -> list[torch.optim.Optimizer]:
     """With Muon on the dense hidden layers, AdamW takes depthwise, output and norm layers."""
     kind, rate, momentum = config.optimiser, config.learning_rate, config.momentum
     dense = {
@@ -92,7 +98,9 @@ def build_optimisers(network: nn.Module, config: TrainConfig) -> list[torch.opti
     if kind == "adam":
         return [torch.optim.Adam(groups, rate, (momentum, 0.999), fused=True)]
     adam = torch.optim.AdamW(groups, rate, (momentum, 0.99), fused=True)
-    return [adam, Muon(for_muon, rate, momentum, config.weight_decay)] if for_muon else [adam]
+    if not for_muon:
+        return [adam]
+    return [adam, Muon(for_muon, rate, momentum, config.weight_decay, bf16)]
 
 
 def rate_factor(schedule: Schedule, progress: float) -> float:

@@ -85,7 +85,7 @@ class Trainer:
             keep_delicate_layers_in_f32(self._working, device)
         self._to_record = steady and device.type == "cuda" and team.size == 1
         self._weights = list(self._working.parameters())
-        self._optimisers = build_optimisers(self._working, config)
+        self._optimisers = build_optimisers(self._working, config, self._bf16)
         self._norms = [m for m in self._working.modules() if isinstance(m, nn.BatchNorm2d)]
         self._is_new = torch.tensor([(n.get_buffer("running_var") == 1).all() for n in self._norms])
         self._network = network
