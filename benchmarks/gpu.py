@@ -6,26 +6,23 @@ Needs the extras `train` and `cuda`. What it trains stays in benchmarks/.work/sp
 Exits with 1 if a target is missed.
 """
 
-import argparse
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import timing
 from figures import Figure, report
 from peers import Peer
-from speed import HOME, PEER_SIZES, cpu_facts, made
+from speed import HOME, PEER_SIZES, contest_parser, cpu_facts, in_yolo_form, made
 
 import flawspot
 
 
 def contest(data, options):
     folder, minutes = HOME / data.name, options.minutes
-    if not (folder / "yolo").exists():
-        flawspot.convert(data, to="yolo", out=folder / "yolo")
-    size = PEER_SIZES[data.name]
-    peer = Peer("yolo11n", folder / "yolo", size, minutes, options.pretrained, "cuda")
+    yolo, images = in_yolo_form(data)
+    size = options.peer_size or PEER_SIZES[data.name]
+    peer = Peer("yolo11n", yolo, size, minutes, options.pretrained, "cuda")
     made(own := folder / f"fast-{minutes:g}min-cuda.flawspot", "train", data, "--minutes", minutes)
     scores = {"fast": flawspot.eval(own, data, split="val"), "YOLO11n": peer.metrics()}
 
@@ -36,7 +33,6 @@ def contest(data, options):
     for backend, precision in (("pytorch", "f32"), ("pytorch", "f16"), ("onnx", "f32")):
         job = {"model": peer.exported(backend), "size": size, "precision": precision}
         jobs["YOLO11n", backend, precision] = job | {"device": "cuda"}
-    images = sorted((folder / "yolo" / "images" / "val").iterdir())
     times = timing.detectors(jobs, images[:: max(len(images) // 30, 1)], rounds=7)
     timing.print_table(data.name, times, {key: scores[key[0]] for key in jobs})
 
@@ -59,17 +55,11 @@ def disagreement(model, images):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("root", type=Path, help="the folder that holds the sets")
-    parser.add_argument("sets", nargs="*", default=list(PEER_SIZES))
-    parser.add_argument("--minutes", type=float, default=0.5, help="of training, for each side")
-    parser.add_argument("--pretrained", type=Path, help="a folder with yolo11n.pt")
-    options = parser.parse_args()
-    options.pretrained = options.pretrained and options.pretrained.resolve()
+    options = contest_parser(__doc__, minutes=0.5).parse_args()
     card = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
     print(f"{subprocess.check_output(card, text=True).strip()}; {cpu_facts()['model name']}.")
     print(f"The peer starts from {'pretrained' if options.pretrained else 'RANDOM'} weights.")
-    return report({name: contest(options.root.resolve() / name, options) for name in options.sets})
+    return report({name: contest(options.root / name, options) for name in options.sets})
 
 
 if __name__ == "__main__":

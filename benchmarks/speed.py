@@ -44,20 +44,23 @@ def made(out, *words):
         log.write_text(json.dumps(run._asdict()))
 
 
+def in_yolo_form(data):
+    """The set as the peers read it, and its validation images."""
+    if not (folder := HOME / data.name / "yolo").exists():
+        flawspot.convert(data, to="yolo", out=folder)
+    return folder, sorted((folder / "images" / "val").iterdir())
+
+
 class Contest:
     def __init__(self, data, options):
         self.data, self.folder, self.minutes = data, HOME / data.name, options.minutes
-        if not (self.folder / "yolo").exists():
-            flawspot.convert(data, to="yolo", out=self.folder / "yolo")
+        yolo, self.images = in_yolo_form(data)
         size = options.peer_size or PEER_SIZES[data.name]
         start = "" if options.pretrained else " from random weights"
         self.peers = {
-            f"{title}{start}": Peer(
-                name, self.folder / "yolo", size, options.minutes, options.pretrained
-            )
+            f"{title}{start}": Peer(name, yolo, size, options.minutes, options.pretrained)
             for name, title in NAMES.items()
         }
-        self.images = sorted((self.folder / "yolo" / "images" / "val").iterdir())
         own_minutes = options.own_minutes or self.minutes
         self.fast = self.trained(own_minutes)
         self.small = self.fast.with_stem(f"{self.fast.stem}-compressed")
@@ -212,16 +215,25 @@ def cpu_facts():
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("root", type=Path, help="the folder that holds the sets")
+def contest_parser(description, minutes):
+    parser = argparse.ArgumentParser(description=description.splitlines()[0])
+    parser.add_argument("root", type=absolute, help="the folder that holds the sets")
     parser.add_argument("sets", nargs="*", default=list(PEER_SIZES))
-    parser.add_argument("--minutes", type=float, default=10, help="of training, for each side")
-    parser.add_argument("--own-minutes", type=float, help="give flawspot less time than that")
+    parser.add_argument("--minutes", type=float, default=minutes, help="of training, for each side")
     parser.add_argument("--peer-size", type=int, help="the peers' input; needed for other sets")
-    parser.add_argument("--pretrained", type=Path, help="a folder with yolo11n.pt and yolo26n.pt")
+    parser.add_argument("--pretrained", type=absolute, help="a folder with the peers' .pt files")
+    return parser
+
+
+def absolute(name):
+    """The peers run in folders of their own."""
+    return Path(name).resolve()
+
+
+def main():
+    parser = contest_parser(__doc__, minutes=10)
+    parser.add_argument("--own-minutes", type=float, help="give flawspot less time than that")
     options = parser.parse_args()
-    options.pretrained = options.pretrained and options.pretrained.resolve()
 
     facts, threads = cpu_facts(), len(os.sched_getaffinity(0))
     units = [
@@ -234,7 +246,7 @@ def main():
         f"Python {platform.python_version()}. The peers start from "
         f"{'pretrained' if options.pretrained else 'RANDOM'} weights, and flawspot from ImageNet's."
     )
-    contests = [Contest(options.root.resolve() / name, options) for name in options.sets]
+    contests = [Contest(options.root / name, options) for name in options.sets]
     groups = {contest.data.name: contest.figures() for contest in contests}
     groups["20 megapixels"] = large_image(contests[-1].peers)
     print()

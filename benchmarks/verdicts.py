@@ -53,7 +53,7 @@ def trained(name, samples, good, minutes):
 
 def rates(recipe, samples, group_of, max_escape):
     """The mean escape and overkill rates. Samples of one group stay in one half."""
-    photos = [examine(Known(sample.path, sample), recipe, FAINTEST) for sample in samples]
+    photos = [examine(Known(s.path, s), s.path, recipe, FAINTEST) for s in samples]
     groups = np.array([group_of(sample) for sample in samples])
     provenance, results = trace(recipe, "", 0, 0, []), []
     for seed in range(HALVINGS):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile, UnidentifiedImageError
 
 from flawspot.decoding.depth import Levels, to_8_bits
-from flawspot.decoding.formats import FORMATS, MOST_BYTES, decode, from_pillow
+from flawspot.decoding.formats import FORMATS, MOST_BYTES, Opened, decode, from_pillow, parse
 from flawspot.errors import ImageError
 from flawspot.files import read_bytes
 
@@ -51,6 +51,17 @@ def read_values(source: ImageSource) -> Values:
         return _checked(_load(source))
 
 
+def open_image(path: Path) -> Opened:
+    """The first half of `read_values`, which tells the image's size."""
+    with _naming(str(path)):
+        return parse(read_encoded(path))
+
+
+def decode_image(file: Opened, name: str) -> Values:
+    with _naming(name):
+        return _checked(decode(file))
+
+
 def read_encoded(path: Path) -> bytes:
     return read_bytes(path, MOST_BYTES, ImageError)
 
@@ -68,17 +79,6 @@ def has_image_content(path: Path) -> bool:
     except (OSError, ValueError, Image.DecompressionBombError):
         pass  # it may be one, and reading it will say what is wrong
     return True
-
-
-def stated_pixels(path: Path, least_bytes: int) -> int:
-    """By its header. 0 for a shorter file, or one without: reading it will say what is wrong."""
-    try:
-        if path.stat().st_size < least_bytes or not path.is_file():  # a pipe can be read only once
-            return 0
-        with Image.open(path, formats=FORMATS) as header:
-            return header.width * header.height
-    except (*_FAILURES, struct.error, Image.DecompressionBombError):
-        return 0
 
 
 def name_of(source: ImageSource) -> str:
@@ -114,11 +114,11 @@ def _load(source: ImageSource) -> NDArray[np.generic]:
         return source
     if isinstance(source, Image.Image):
         encoded = _unread_file(source)
-        return decode(encoded) if encoded else from_pillow(source)
+        return decode(parse(encoded)) if encoded else from_pillow(source)
     if isinstance(source, str | os.PathLike):
-        return decode(read_encoded(Path(source)))
+        return decode(parse(read_encoded(Path(source))))
     if isinstance(source, bytes | bytearray | memoryview):
-        return decode(bytes(source))
+        return decode(parse(bytes(source)))
     raise ValueError(f"expected a path, bytes, PIL image or array, not {type(source).__name__}")
 
 

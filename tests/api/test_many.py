@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import onnxruntime
 import pytest
@@ -59,11 +60,10 @@ def test_a_piped_image_is_read_once(model_path, good_photo):
 def test_overlapping_keeps_order_and_bounds_the_pixels_under_way(tmp_path, monkeypatch):
     monkeypatch.setattr(overlap, "THREADS", 4)
     monkeypatch.setattr(overlap, "_MOST_PIXELS", 2 * 64 * 48)
-    monkeypatch.setattr(overlap, "_SMALL_FILE", 1)
     items = [SimpleNamespace(path=write_image(tmp_path / f"{n}.png"), n=n) for n in range(12)]
     started, pair = [], threading.Barrier(2, timeout=60)
 
-    def work(item):
+    def work(item, _):
         started.append(item.n)
         if item.n < 2:
             pair.wait()
@@ -74,6 +74,40 @@ def test_overlapping_keeps_order_and_bounds_the_pixels_under_way(tmp_path, monke
         assert n == expected
         assert max(started) <= n + 1
     assert sorted(started) == list(range(12))
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 150])
+def test_each_item_comes_with_its_own_image_or_the_path_of_a_bad_one(tmp_path, count):
+    items = [SimpleNamespace(path=tmp_path / f"{n}.png", n=n) for n in range(count)]
+    for n, item in enumerate(items):
+        whole = cv2.imencode(".png", np.full((9, 9), n * 400, np.uint16))[1].tobytes()
+        if n % 9 != 3:
+            item.path.write_bytes({5: whole[:-20], 6: b"text"}.get(n % 9, whole))
+    results = list(overlap.overlapped(lambda item, image: (item, image), items))
+    assert [item for item, _ in results] == items
+    for item, image in results:
+        if item.n % 9 in (3, 5, 6):
+            assert image == item.path
+        else:
+            assert image.tolist() == [[item.n * 400] * 9] * 9
+
+
+def test_a_bundle_is_dropped_when_its_reader_leaves(tmp_path, monkeypatch):
+    """Ctrl-C must not wait for a slow network to get through all of it."""
+    monkeypatch.setattr(overlap, "THREADS", 1)
+    ended = threading.Event()
+    monkeypatch.setattr(overlap, "Event", lambda: ended)
+    path, done, size = write_image(tmp_path / "a.png"), [], overlap._BUNDLE_IMAGES
+
+    def work(item, _):
+        done.append(item)
+        if len(done) > size:
+            assert ended.wait(60)
+
+    results = overlap.overlapped(work, [SimpleNamespace(path=path)] * 200)
+    next(results)
+    results.close()
+    assert size <= len(done) <= size + 1
 
 
 def test_two_dask_workers_agree_with_one_process(

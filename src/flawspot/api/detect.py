@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from flawspot.api.imagefiles import Drawings, Images, find_images
@@ -12,6 +11,7 @@ from flawspot.detections import Detections
 from flawspot.drawing import Canvas
 from flawspot.errors import ImageError, ModelError
 from flawspot.files import PathLike
+from flawspot.images import ImageSource
 from flawspot.runtime.backends import Device
 from flawspot.runtime.model import Model, load_model
 from flawspot.runtime.overlap import THREADS
@@ -62,7 +62,7 @@ def detect_each(
 
 
 def _detect(
-    model: Model, min_score: float | None, draw: bool, name: str, image: Path | bytes
+    model: Model, min_score: float | None, draw: bool, name: str, image: ImageSource
 ) -> tuple[ImageResult, bytes | None]:
     try:
         pixels = model.read(image, name)

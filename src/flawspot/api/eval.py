@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from flawspot.api.data import read_data, require_images
 from flawspot.boxes import Floats
 from flawspot.datasets.dataset import Format, Sample, Unlabelled, count_labels
 from flawspot.errors import DataError
-from flawspot.evaluation.matching import score_image
+from flawspot.evaluation.matching import ScoredImage, score_image
 from flawspot.evaluation.metrics import MIN_SCORE, Metrics, measure
 from flawspot.evaluation.results import detections_by_image, read_results
 from flawspot.evaluation.selection import Selection, SplitChoice, select
 from flawspot.evaluation.stress import CONDITIONS
 from flawspot.evaluation.thresholds import ANY_SCORES, choose_thresholds
 from flawspot.files import PathLike, check_report
+from flawspot.images import ImageSource
 from flawspot.runtime.model import Model, load_model
 from flawspot.runtime.overlap import THREADS, overlapped
 from flawspot.wording import some
@@ -71,11 +73,7 @@ def eval(
     if loaded:
         classes = _classes(loaded, samples, dataset.source)
         thresholds = np.array([loaded.thresholds.get(name, 1) for name in classes], np.float32)
-        scored = [
-            *overlapped(
-                lambda s: score_image(s, loaded.detect(s.path, MIN_SCORE), classes), samples
-            )
-        ]
+        scored = list(overlapped(partial(_score, loaded, classes), samples))
     else:
         classes, found = (
             dataset.classes,
@@ -102,6 +100,11 @@ def eval(
     return Evaluation(**vars(metrics), scored=selection, stress=stressed)
 
 
+def _score(model: Model, classes: Sequence[str], sample: Sample, image: ImageSource) -> ScoredImage:
+    pixels = model.read(image, str(sample.path))
+    return score_image(sample, model.detect(pixels, MIN_SCORE), classes)
+
+
 def _stressed(
     model: Model, samples: Sequence[Sample], classes: Sequence[str], thresholds: Floats
 ) -> dict[str, Metrics]:
@@ -109,8 +112,7 @@ def _stressed(
     for sample in samples:
         pixels, random = model.read(sample.path), np.random.default_rng(int(sample.fingerprint, 16))
         for name, spoil in CONDITIONS.items():
-            found = model.detect(spoil(pixels, random), MIN_SCORE)
-            scored[name].append(score_image(sample, found, classes))
+            scored[name].append(_score(model, classes, sample, spoil(pixels, random)))
     return {name: measure(images, classes, thresholds) for name, images in scored.items()}
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from flawspot.api.imagefiles import Drawings, Images, find_images
 from flawspot.api.sweep import sweep
 from flawspot.errors import ImageError
 from flawspot.files import PathLike
+from flawspot.images import ImageSource
 from flawspot.inspection.marking import draw_verdict
 from flawspot.inspection.recipe import Recipe, load_recipe
 from flawspot.inspection.verdict import Inspection, Reason
@@ -51,7 +51,7 @@ def inspect_each(
 
 
 def _inspect(
-    recipe: Recipe, draw: bool, name: str, image: Path | bytes
+    recipe: Recipe, draw: bool, name: str, image: ImageSource
 ) -> tuple[Inspection, bytes | None]:
     try:
         pixels = recipe.model.read(image, name)

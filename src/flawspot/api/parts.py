@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,7 +64,7 @@ class PartsSource:
                 for good, folders in ((True, self.good), (False, self.bad))
                 for file in (find_images(folders) if folders else ())
             ]
-        photos = list(overlapped(lambda photo: examine(photo, recipe, faintest), known))
+        photos = list(overlapped(partial(examine, recipe=recipe, faintest=faintest), known))
         if calibrating and (test := set(record.kept_for_test) & {p.fingerprint for p in photos}):
             log.warning("Left for `validate`: %s of the test split.", count(len(test), "photo"))
             photos = [photo for photo in photos if photo.fingerprint not in test]

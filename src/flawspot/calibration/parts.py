@@ -15,7 +15,7 @@ from flawspot.datasets.dataset import Sample
 from flawspot.datasets.names import part_name
 from flawspot.detections import Detections
 from flawspot.errors import DataError, PoseError
-from flawspot.images import Pixels, as_grey
+from flawspot.images import ImageSource, Pixels, as_grey
 from flawspot.inspection.defects import defect_doubts
 from flawspot.inspection.recipe import Examination, Recipe
 from flawspot.inspection.verdict import Check, Doubt, Inspection, Reason
@@ -48,14 +48,14 @@ class Photo:
 Part = list[Photo]  # all good or all bad
 
 
-def examine(known: Known, recipe: Recipe, faintest: float | None) -> Photo:
-    pixels, fingerprint = recipe.model.read_with_fingerprint(known.path)
-    on_faults = seen = recipe.examine(pixels, str(known.path), faintest)
+def examine(known: Known, image: ImageSource, recipe: Recipe, faintest: float | None) -> Photo:
+    pixels, fingerprint = recipe.model.read_with_fingerprint(image, str(known.path))
+    whole = recipe.examine(pixels, str(known.path), faintest)
+    on_faults = seen = thinned(whole, recipe.checks)
     if isinstance(good := known.truth, Sample):
-        faults = _labelled_faults(good, recipe, seen)
+        faults = _labelled_faults(good, recipe, whole)
         good = not faults
-        on_faults = Examination(_real(seen.doubts, faults))
-    seen, on_faults = (thinned(own, recipe.checks) for own in (seen, on_faults))
+        on_faults = thinned(Examination(_real(whole.doubts, faults)), recipe.checks)
     sketch = cv2.blur(as_grey(resize(pixels, (_SKETCH_SIDE, _SKETCH_SIDE))), (2, 2))
     return Photo(known.path, fingerprint, good, seen, on_faults, np.asarray(sketch))
 

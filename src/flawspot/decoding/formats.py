@@ -1,6 +1,7 @@
 """Decoding strictly: a damaged file is an error, never a partly grey picture."""
 
 import io
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,8 +20,14 @@ _TOO_LARGE = (
 )
 
 
-def decode(encoded: bytes) -> NDArray[np.generic]:
-    """Grey or RGB, upright, with as many bits as the file has."""
+class Opened(NamedTuple):
+    """A file whose size is within the limits. It can be decoded once."""
+
+    encoded: bytes
+    header: Image.Image
+
+
+def parse(encoded: bytes) -> Opened:
     if not encoded:
         raise ValueError("the file is empty")
     try:
@@ -31,6 +38,12 @@ def decode(encoded: bytes) -> NDArray[np.generic]:
         raise ValueError(_TOO_LARGE) from None
     if header.width * header.height > _MOST_PIXELS or max(header.size) > _LONGEST_SIDE:
         raise ValueError(_TOO_LARGE)
+    return Opened(encoded, header)
+
+
+def decode(file: Opened) -> NDArray[np.generic]:
+    """Grey or RGB, upright, with as many bits as the file has."""
+    encoded, header = file
     if header.format in ("JPEG", "MPO"):
         return decode_jpeg(encoded, header)
     if getattr(header, "is_animated", False):

@@ -58,11 +58,13 @@ class Model:
         """8-bit pixels. 16-bit values are scaled as they were in training."""
         return read_image(image, self.manifest.preprocessing.levels, name)
 
-    def read_with_fingerprint(self, path: Path) -> tuple[Pixels, str]:
+    def read_with_fingerprint(
+        self, image: ImageSource, name: str | None = None
+    ) -> tuple[Pixels, str]:
         """The fingerprint is the one that labelled data has, whatever this model's scaling."""
-        pixels = self.read(path)
+        pixels = self.read(image, name)
         return pixels, fingerprint(
-            read_image(path) if self.manifest.preprocessing.levels else pixels
+            read_image(image, name=name) if self.manifest.preprocessing.levels else pixels
         )
 
     def detect(

@@ -1,18 +1,25 @@
 """Several image files at a time, so that decoding one overlaps with the network on another."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from threading import Event
 from typing import Protocol, TypeVar
 
 import cv2
 
-from flawspot.images import stated_pixels
+from flawspot.decoding.formats import Opened
+from flawspot.errors import ImageError
+from flawspot.images import Values, decode_image, open_image
 
 THREADS = min(cv2.getNumberOfCPUs(), 8)  # past this, Python's own share of the work is the limit
 _MOST_PIXELS = 48_000_000  # under way at once, unless one image alone has more
-_SMALL_FILE = 1 << 16  # bytes. Reading the header of so small a photo twice costs 7% more time
+# A thread decodes several small images before it runs the first, since the network and Python
+# push each other out of the processor's caches.
+_BUNDLE_IMAGES, _BUNDLE_PIXELS = 16, 1_000_000
+_BUNDLES_A_THREAD = 4  # under way
 
 
 class _HasPath(Protocol):
@@ -22,21 +29,64 @@ class _HasPath(Protocol):
 
 Item = TypeVar("Item", bound=_HasPath)
 Result = TypeVar("Result")
+Bundle = deque[tuple[Item, Opened | None]]
 
 
-def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Like `map`, results and errors in the same order, with memory that does not grow."""
-    waiting, pixels = deque[tuple[Future[Result], int]](), 0
-    pool = ThreadPoolExecutor(THREADS)
+def overlapped(
+    work: Callable[[Item, Values | Path], Result], items: Sequence[Item]
+) -> Iterator[Result]:
+    """The results in order, with memory that does not grow.
+
+    `work` gets each item with its decoded image. Where that failed it gets the path, and reading
+    that says what is wrong.
+    """
+
+    def run(bundle: Bundle[Item]) -> list[Result]:
+        images = [_decoded(*bundle.popleft()) for _ in range(len(bundle))]
+        return [work(*image) for image in images if not ended.is_set()]
+
+    waiting, pixels = deque[tuple[Future[list[Result]], int]](), 0
+    pool, ended = ThreadPoolExecutor(THREADS), Event()
     try:
-        for item in items:
-            pixels += (own := stated_pixels(item.path, _SMALL_FILE))
-            while waiting and (len(waiting) >= 4 * THREADS or pixels > _MOST_PIXELS):
-                result, freed = waiting.popleft()
+        for bundle, own in _bundles(items):
+            pixels += own
+            while waiting and (
+                len(waiting) >= _BUNDLES_A_THREAD * THREADS or pixels > _MOST_PIXELS
+            ):
+                results, freed = waiting.popleft()
                 pixels -= freed
-                yield result.result()
-            waiting.append((pool.submit(work, item), own))
+                yield from results.result()
+            waiting.append((pool.submit(run, bundle), own))
         while waiting:
-            yield waiting.popleft()[0].result()
+            yield from waiting.popleft()[0].result()
     finally:
+        ended.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _bundles(items: Sequence[Item]) -> Iterator[tuple[Bundle[Item], int]]:
+    """Each with its pixels. They shrink towards the end, so that no thread is left idle."""
+    bundle: Bundle[Item] = deque()
+    pixels = 0
+    for number, item in enumerate(items, 1):
+        bundle.append((item, file := _opened(item.path)))
+        if file:  # a file may be padded far beyond its picture
+            pixels += max(file.header.width * file.header.height, len(file.encoded) // 3)
+        share = (len(items) - number) // (2 * THREADS)
+        if len(bundle) >= min(_BUNDLE_IMAGES, share) or pixels >= _BUNDLE_PIXELS:
+            yield bundle, pixels
+            bundle, pixels = deque(), 0
+
+
+def _opened(path: Path) -> Opened | None:
+    with suppress(ImageError, OSError):
+        if path.is_file():  # a pipe can be read only once
+            return open_image(path)
+    return None
+
+
+def _decoded(item: Item, file: Opened | None) -> tuple[Item, Values | Path]:
+    with suppress(ImageError):
+        if file:
+            return item, decode_image(file, str(item.path))
+    return item, item.path
