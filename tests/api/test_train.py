@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 import safetensors.torch
 import timm
-from helpers import FLAWSPOT, write_text
+from helpers import FLAWSPOT, noise, write_text
 
 import flawspot
 from flawspot.errors import FlawspotError
 from flawspot.images import fingerprint, read_image
+from flawspot.runtime.backends import OpenVinoBackend
 from flawspot.runtime.modelfile import read_model_file
 from flawspot.training import budget, validation
 
@@ -192,3 +193,18 @@ def test_wrong_settings_are_refused(options, cause, few_panels, tmp_path):
         options = {"config": write_text(tmp_path / "c.toml", options["config"])}
     with pytest.raises(FlawspotError, match=cause):
         flawspot.train(few_panels, out=tmp_path / "m", **options)
+
+
+@pytest.mark.parametrize(
+    ("settings", "twice"), [({}, True), ({"flip": False}, False), ({"second_look": False}, False)]
+)
+def test_accurate_looks_at_the_mirror_image_unless_sides_matter(
+    few_panels, tmp_path, settings, twice
+):
+    out, small = tmp_path / "m", {"scale": 0.4, "width": 16, "batch": 4} | settings
+    flawspot.train(
+        few_panels, out=out, preset="accurate", steps=2, settings=small, from_scratch=True
+    )
+    backend, image = OpenVinoBackend(read_model_file(out)[0].graph), noise(0, 96, 64)
+    scores = [np.sort(backend(view.copy())[1], axis=0) for view in (image, image[:, ::-1])]
+    assert np.allclose(*scores, rtol=1e-5, atol=0) == twice

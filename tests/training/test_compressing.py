@@ -67,6 +67,14 @@ def test_an_int8_graph_agrees_in_pytorch_and_both_runtimes():
         assert np.abs(scores - expected).mean() <= np.abs(expected - exact).mean()
 
 
+def test_an_int8_graph_can_look_twice():
+    rounded = quantised(whole := network()[1], [IMAGES])
+    with torch.no_grad():
+        exact = whole.look_twice(IMAGES[:1])[1][0].numpy()
+    _, scores = OpenVinoBackend(to_onnx(rounded, twice=True))(IMAGES[0].numpy())
+    assert 0 < np.abs(scores - exact).mean() < 0.3 * exact.std()
+
+
 def test_weights_stay_within_seven_bits_however_they_are_trained():
     """Without VNNI, larger ones overflow."""
     rounded = quantised(network()[1], [IMAGES])

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from helpers import noise
@@ -38,6 +39,30 @@ def test_the_folded_graph_agrees_with_pytorch_at_another_size(strides):
     reference = network(strides)
     assert not any(isinstance(layer, nn.BatchNorm2d) for layer in folded(reference).modules())
     assert_graph_agrees(to_onnx(reference), reference, noise(9, 128, 160))
+
+
+@pytest.mark.parametrize("strides", [(8, 16), (8, 16, 32)])
+def test_a_second_look_mixes_in_the_same_places_of_the_mirror_image(strides):
+    reference, image, width = network(strides), noise(9, 160, 96), 160
+    for layer in (*reference.head.sides, *reference.head.classes):
+        layer.weight.data *= 10  # so that cells and sides differ
+    with torch.no_grad():
+        straight, mirrored = (
+            reference(torch.from_numpy(view[None].copy())) for view in (image, image[:, ::-1])
+        )
+    cells = {}  # the centres of no two cells are alike, even on different levels
+    for number, (x, y) in enumerate(mirrored.points.tolist()):
+        cells[width - x, y] = number
+    twins = [cells[x, y] for x, y in straight.points.tolist()]
+    x1, y1, x2, y2 = mirrored.boxes[0, twins].T
+    back = torch.stack([width - x2, y1, width - x1, y2], dim=1)
+    graph = to_onnx(reference, twice=True)
+    outputs = onnxruntime.InferenceSession(graph).run(None, {"image": image[None]})
+    for boxes, scores in (OpenVinoBackend(graph)(image), [output[0] for output in outputs]):
+        np.testing.assert_allclose(boxes, 0.75 * straight.boxes[0] + 0.25 * back, atol=0.02)
+        expected = (straight.scores[0] + mirrored.scores[0, twins]) / 2
+        np.testing.assert_allclose(scores, expected, rtol=1e-3)
+        assert not np.allclose(scores, straight.scores[0], rtol=1e-2)
 
 
 def test_a_model_files_weights_are_those_of_its_graph(model_path):

@@ -37,6 +37,7 @@ class FastConfig(_Shared):
     width: int = Field(48, ge=8, le=512)
     slim: bool = True
     freeze_stem: bool = True  # if it is pretrained
+    second_look: bool = False  # at the mirror image, unless `flip` is off
     detail: float = Field(1, ge=0.25, le=4)  # times the scale that the labels need
     scale: float | None = Field(None, gt=0, le=4)
     crop: int | None = Field(None, ge=64, le=1024, multiple_of=32)

@@ -33,6 +33,8 @@ PRESETS = {
             "detail": 1.5,
             "box_weight": 3,
             "splice": None,
+            "second_look": True,
+            "nms_iou": 0.5,
         },
     ),
     "yolov3": Preset(YoloConfig, Length(epochs=100), {}),

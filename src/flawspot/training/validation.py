@@ -13,6 +13,7 @@ from flawspot.evaluation.thresholds import choose_thresholds
 from flawspot.images import read_image
 from flawspot.runtime.backends import OpenVinoBackend
 from flawspot.runtime.detector import Detector
+from flawspot.training.config import FastConfig
 from flawspot.training.export import to_onnx
 from flawspot.training.job import Job, Parts
 from flawspot.training.weights import serialise
@@ -64,9 +65,10 @@ class Validator:
     def __call__(self, step: int, allowance: float) -> Candidate:
         """The first call settles how many images fit in `allowance` seconds, for all calls."""
         network, scores = self._parts.network, self._parts.scores
-        graph = to_onnx(network, self._config.fold)
+        twice = isinstance(config := self._config, FastConfig) and config.second_look
+        graph = to_onnx(network, config.fold, twice and config.flip)
         backend = OpenVinoBackend(graph)
-        detector = Detector(backend, self._classes, self._parts.preprocessing, self._config.nms_iou)
+        detector = Detector(backend, self._classes, self._parts.preprocessing, config.nms_iou)
         scored, stop = [], None
         for sample in self.samples:
             found = detector(read_image(sample.path, detector.preprocessing.levels), MIN_SCORE)

@@ -10,6 +10,8 @@ from flawspot.runtime.manifest import FastSpec
 from flawspot.training.networks.neck import conv_block
 
 RARE = -4.6  # the logit of 1%, where scores start
+_SWAPPED = [2, 1, 0, 3]  # left for right
+_MIRRORED_SAY = 0.25  # in a box: the network has learnt the labeller's margins, which have a side
 
 
 class Predictions(NamedTuple):
@@ -39,8 +41,21 @@ class DistanceHead(nn.Module):
         return [(self.sides[i](own), self.classes[i](own)) for i, own in enumerate(refined)]
 
     def forward(self, levels: list[Tensor]) -> Predictions:
+        return self._decoded(self.outputs(levels))
+
+    def from_both_sides(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Boxes and scores of one image, from the levels of it and of its mirror image."""
+        outputs = self.outputs(levels)
+        straight = self._decoded([(sides[:1], classes[:1]) for sides, classes in outputs])
+        mirrored = self._decoded(
+            [(sides[1:, _SWAPPED].flip(3), classes[1:].flip(3)) for sides, classes in outputs]
+        )
+        boxes = straight.boxes + _MIRRORED_SAY * (mirrored.boxes - straight.boxes)
+        return boxes, (straight.scores + mirrored.scores) / 2
+
+    def _decoded(self, outputs: list[tuple[Tensor, Tensor]]) -> Predictions:
         distances, logits, points = [], [], []
-        for stride, (sides, classes) in zip(self.strides, self.outputs(levels), strict=True):
+        for stride, (sides, classes) in zip(self.strides, outputs, strict=True):
             # Down to minus one stride, so that a cell can describe a tiny box beside its centre.
             reach = _by_cell(sides).clamp(max=6).exp() - 1
             distances.append(reach * stride)

@@ -40,9 +40,17 @@ class Network(nn.Module):
 
     def forward(self, images: Tensor) -> Predictions | AnchorPredictions:
         """`images` is (B, H, W, 3), RGB, uint8."""
+        predictions: Predictions | AnchorPredictions = self.head(self._levels(images))
+        return predictions
+
+    def look_twice(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes and scores of a batch of one, which is also seen mirrored."""
+        assert isinstance(self.head, DistanceHead)
+        return self.head.from_both_sides(self._levels(torch.cat([image, image.flip(2)])))
+
+    def _levels(self, images: Tensor) -> list[Tensor]:
         # Whole rows at a time: across three channels, this took a tenth of a training step.
         mean, gain = (row.flatten().repeat(images.size(2)) for row in (self.mean, self.gain))
         normalised = ((images.flatten(2).float() - mean) * gain).view(images.shape)
-        levels = self.neck(self.backbone(normalised.permute(0, 3, 1, 2)))
-        predictions: Predictions | AnchorPredictions = self.head(levels)
-        return predictions
+        levels: list[Tensor] = self.neck(self.backbone(normalised.permute(0, 3, 1, 2)))
+        return levels
