@@ -14,6 +14,8 @@ from PIL import Image
 
 from flawspot.datasets.dataset import Sample
 from flawspot.detections import Detections
+from flawspot.runtime.backends import OpenVinoBackend
+from flawspot.runtime.modelfile import read_model_file
 
 FLAWSPOT = [sys.executable, "-m", "flawspot"]
 TINY_YOLO = {"width": 0.0625, "depth": 0.1, "size": 64, "batch": 2}
@@ -29,6 +31,13 @@ def program(name):
     if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not on the PATH")
     return path
+
+
+def looks_twice(model):
+    """Whether an image and its mirror image get the same scores."""
+    backend, image = OpenVinoBackend(read_model_file(model)[0].graph), noise(0, 96, 64)
+    scores = [np.sort(backend(view.copy())[1], axis=0) for view in (image, image[:, ::-1])]
+    return np.allclose(*scores, rtol=1e-5, atol=0)
 
 
 def noise(seed, width=64, height=48):

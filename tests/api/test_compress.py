@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from helpers import FLAWSPOT, TINY_YOLO, noise
+from helpers import FLAWSPOT, TINY_YOLO, looks_twice, noise
 
 import flawspot
 from flawspot.cli.main import main
@@ -136,6 +136,17 @@ def test_where_each_candidate_loses_too_much_it_tries_other_ways(
         big, panels / "data", out=tmp_path / "m", minutes=600, from_scratch=True
     )
     assert ([trial.name for trial in result.candidates], result.model) == (tried, None)
+
+
+@pytest.mark.parametrize("twice", [False, True])
+def test_int8_looks_as_often_as_its_original(few_panels, tmp_path, untimed, monkeypatch, twice):
+    big, settings = tmp_path / "big", {"scale": 0.4, "width": 16, "second_look": twice}
+    flawspot.train(
+        few_panels, out=big, preset="accurate", steps=1, settings=settings, from_scratch=True
+    )
+    monkeypatch.setattr(compression, "_TRAINING_SHARES", ())
+    result = flawspot.compress(big, few_panels, out=tmp_path / "m", minutes=600, max_loss=1)
+    assert (result.chosen.name, looks_twice(result.model)) == ("int8", twice)
 
 
 def test_without_time_it_tries_nothing(model_path, few_panels, tmp_path):

@@ -15,6 +15,8 @@ import pytest
 import safetensors.numpy
 from distributed import LocalCluster
 from helpers import FLAWSPOT, noise, write_image
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 import flawspot
 from flawspot.api import cluster
@@ -90,6 +92,22 @@ def test_each_item_comes_with_its_own_image_or_the_path_of_a_bad_one(tmp_path, c
             assert image == item.path
         else:
             assert image.tolist() == [[item.n * 400] * 9] * 9
+
+
+def test_results_before_an_error_are_not_lost(tmp_path):
+    path, results = write_image(tmp_path / "a.png"), []
+    items = [SimpleNamespace(path=path, n=n) for n in range(500)]
+    with pytest.raises(ZeroDivisionError):
+        results.extend(overlap.overlapped(lambda item, _: 21 // (21 - item.n), items))
+    assert len(results) == 21
+
+
+@pytest.mark.parametrize(("side", "text", "most"), [(50, 0, 16), (600, 0, 3), (50, 900_000, 5)])
+def test_bundles_are_bounded_by_the_room_that_their_files_take(tmp_path, side, text, most):
+    (notes := PngInfo()).add_text("note", "a" * text, zip=True)
+    Image.new("L", (side, side)).save(path := tmp_path / "a.png", pnginfo=notes)
+    sizes = [len(bundle) for bundle, _ in overlap._bundles([SimpleNamespace(path=path)] * 300)]
+    assert (max(sizes), sum(sizes), sizes[-1]) == (most, 300, 1)
 
 
 def test_a_bundle_is_dropped_when_its_reader_leaves(tmp_path, monkeypatch):

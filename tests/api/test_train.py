@@ -11,12 +11,11 @@ import numpy as np
 import pytest
 import safetensors.torch
 import timm
-from helpers import FLAWSPOT, noise, write_text
+from helpers import FLAWSPOT, looks_twice, write_text
 
 import flawspot
 from flawspot.errors import FlawspotError
 from flawspot.images import fingerprint, read_image
-from flawspot.runtime.backends import OpenVinoBackend
 from flawspot.runtime.modelfile import read_model_file
 from flawspot.training import budget, validation
 
@@ -205,6 +204,5 @@ def test_accurate_looks_at_the_mirror_image_unless_sides_matter(
     flawspot.train(
         few_panels, out=out, preset="accurate", steps=2, settings=small, from_scratch=True
     )
-    backend, image = OpenVinoBackend(read_model_file(out)[0].graph), noise(0, 96, 64)
-    scores = [np.sort(backend(view.copy())[1], axis=0) for view in (image, image[:, ::-1])]
-    assert np.allclose(*scores, rtol=1e-5, atol=0) == twice
+    flawspot.train(few_panels, out=tmp_path / "next", init=out, steps=1)
+    assert looks_twice(out) == looks_twice(tmp_path / "next") == twice

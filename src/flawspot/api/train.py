@@ -183,7 +183,11 @@ def _settings(
         raise FlawspotError(f"--init keeps the network, and {record.preset} is not {preset}'s kind")
     had = record.settings if yolo else earlier.network.model_dump(exclude={"channels"})
     kept = {key: had[key] for key in YoloConfig.network_keys} if yolo else had
-    config = load_config(preset, file, settings, had if preset == record.preset else kept)
+    below = had if preset == record.preset else kept
+    if not yolo:  # mirroring would spoil classes that differ by their side
+        keys = ("flip", "second_look") if preset == record.preset else ("flip",)
+        below = below | {key: record.settings[key] for key in keys if key in record.settings}
+    config = load_config(preset, file, settings, below)
     if yolo and preset != record.preset:
         published = load_config(preset, file, settings)
         if lacking := [k for k in ("fourth_scale", "cbam") if getattr(published, k) != kept[k]]:

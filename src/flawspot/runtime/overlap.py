@@ -35,30 +35,37 @@ Bundle = deque[tuple[Item, Opened | None]]
 def overlapped(
     work: Callable[[Item, Values | Path], Result], items: Sequence[Item]
 ) -> Iterator[Result]:
-    """The results in order, with memory that does not grow.
+    """Results and errors in order, with memory that does not grow.
 
     `work` gets each item with its decoded image. Where that failed it gets the path, and reading
     that says what is wrong.
     """
 
-    def run(bundle: Bundle[Item]) -> list[Result]:
-        images = [_decoded(*bundle.popleft()) for _ in range(len(bundle))]
-        return [work(*image) for image in images if not ended.is_set()]
+    def run(bundle: Bundle[Item], results: list[Result]) -> None:
+        for image in [_decoded(*bundle.popleft()) for _ in range(len(bundle))]:
+            if not ended.is_set():
+                results.append(work(*image))
 
-    waiting, pixels = deque[tuple[Future[list[Result]], int]](), 0
+    def oldest() -> Iterator[Result]:
+        future, results, _ = waiting.popleft()
+        error = future.exception()
+        yield from results  # those before an error too
+        if error:
+            raise error
+
+    waiting = deque[tuple[Future[None], list[Result], int]]()  # the last is the pixels
     pool, ended = ThreadPoolExecutor(THREADS), Event()
     try:
-        for bundle, own in _bundles(items):
-            pixels += own
+        for bundle, pixels in _bundles(items):
             while waiting and (
-                len(waiting) >= _BUNDLES_A_THREAD * THREADS or pixels > _MOST_PIXELS
+                len(waiting) >= _BUNDLES_A_THREAD * THREADS
+                or pixels + sum(w[2] for w in waiting) > _MOST_PIXELS
             ):
-                results, freed = waiting.popleft()
-                pixels -= freed
-                yield from results.result()
-            waiting.append((pool.submit(run, bundle), own))
+                yield from oldest()
+            results: list[Result] = []
+            waiting.append((pool.submit(run, bundle, results), results, pixels))
         while waiting:
-            yield from waiting.popleft()[0].result()
+            yield from oldest()
     finally:
         ended.set()
         pool.shutdown(cancel_futures=True)
@@ -70,12 +77,17 @@ def _bundles(items: Sequence[Item]) -> Iterator[tuple[Bundle[Item], int]]:
     pixels = 0
     for number, item in enumerate(items, 1):
         bundle.append((item, file := _opened(item.path)))
-        if file:  # a file may be padded far beyond its picture
-            pixels += max(file.header.width * file.header.height, len(file.encoded) // 3)
+        pixels += _weight(file) if file else 0
         share = (len(items) - number) // (2 * THREADS)
         if len(bundle) >= min(_BUNDLE_IMAGES, share) or pixels >= _BUNDLE_PIXELS:
             yield bundle, pixels
             bundle, pixels = deque(), 0
+
+
+def _weight(file: Opened) -> int:
+    """In pixels. Padding, or the unpacked text of a header, may take more room than they do."""
+    notes = sum(len(note) for note in file.header.info.values() if isinstance(note, str | bytes))
+    return max(file.header.width * file.header.height, (len(file.encoded) + notes) // 4)
 
 
 def _opened(path: Path) -> Opened | None:
