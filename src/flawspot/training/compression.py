@@ -116,7 +116,7 @@ class Search:
             sizes = {"scale": manifest.preprocessing.scale, "crop": manifest.preprocessing.crop}
             sizes |= manifest.network.model_dump(exclude={"channels"})
             own = sizes | {"nms_iou": manifest.nms_iou, "freeze_stem": False}
-            own["second_look"] = manifest.training.settings.get("second_look", False)
+            own["second_look"] = bool(manifest.training.settings.get("second_look"))
             rounding = _ROUNDING if int8 else {}
             config = load_config(preset, None, own | rounding, settings_of_the_data(manifest))
         else:
