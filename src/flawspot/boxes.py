@@ -9,7 +9,7 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 
-_MOST_COMPARED = 40_000  # pairs at once
+_MOST_COMPARED = 100_000  # pairs at once
 
 
 def sides(boxes: Floats) -> Floats:
@@ -32,13 +32,12 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
 
 def intersections(a: Floats, b: Floats) -> Floats:
     """(len(a), len(b)) shared areas."""
-    width, height = (
-        np.maximum(
-            np.minimum(a[:, i + 2, None], b[:, i + 2]) - np.maximum(a[:, i, None], b[:, i]), 0
-        )
-        for i in (0, 1)
-    )
-    return np.asarray(width * height)
+    # (4, len(a), 1) and (4, 1, len(b)). NumPy is several times as fast along an unbroken row.
+    rows, columns = a.T[:, :, None], np.ascontiguousarray(b.T)[:, None]
+    extent = np.minimum(rows[2:], columns[2:], order="C")
+    extent -= np.maximum(rows[:2], columns[:2], order="C")
+    np.maximum(extent, 0, out=extent)
+    return np.asarray(extent[0] * extent[1])
 
 
 def iou(a: Floats, b: Floats) -> Floats:
@@ -53,7 +52,7 @@ def pairs(a: Floats, b: Floats, min_iou: float) -> tuple[Ints, Ints]:
     Many boxes are halved by position again and again, so the work grows in step with their number.
     """
     if len(a) * len(b) <= _MOST_COMPARED or len(a) < 2:
-        in_a, in_b = np.nonzero(iou(a, b) > min_iou)
+        in_a, in_b = np.divmod(np.flatnonzero(iou(a, b) > min_iou), max(len(b), 1))
         return in_a, in_b
     middles, found = centres(a), []
     for half in np.array_split(middles[:, np.ptp(middles, axis=0).argmax()].argsort(), 2):

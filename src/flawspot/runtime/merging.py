@@ -41,8 +41,8 @@ def vote(winners: Detections, candidates: Detections) -> Detections:
     winner, voter = overlapping(winners, candidates, _VOTE_IOU)
     scores = candidates.scores[voter].astype(np.float64)
     weights = scores**2 * (scores >= SUPPORT * winners.scores[winner])
-    sums = np.zeros((len(winners), 4))
-    np.add.at(sums, winner, candidates.boxes[voter] * weights[:, None])
+    edges, votes = winner[:, None] * 4 + np.arange(4), candidates.boxes[voter] * weights[:, None]
+    sums = np.bincount(edges.ravel(), votes.ravel(), 4 * len(winners)).reshape(-1, 4)
     totals = np.bincount(winner, weights, len(winners))[:, None]
     # A box without area overlaps nothing, not even itself, and stays as it is.
     return winners.with_boxes(np.divide(sums, totals, out=winners.boxes.copy(), where=totals > 0))
