@@ -110,8 +110,8 @@ def test_only_strong_and_close_candidates_of_the_same_class_vote():
 @given(st.integers(0, 10_000))
 def test_overlaps_found_in_blocks_are_all_the_overlaps(seed):
     random = np.random.default_rng(seed)
-    corners = random.uniform(0, 500, (300, 2))
-    boxes = np.hstack([corners, corners + random.uniform(1, 90, (300, 2))])
+    corners = random.uniform(0, 500, (500, 2))
+    boxes = np.hstack([corners, corners + random.uniform(1, 90, (500, 2))])
     found = detections([(random.integers(2), 0.5, box) for box in boxes], "ab")
     same = found.class_ids[:, None] == found.class_ids
     expected = np.argwhere((iou(found.boxes, found.boxes) > 0.2) & same)
