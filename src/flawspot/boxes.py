@@ -32,7 +32,7 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
 
 def intersections(a: Floats, b: Floats) -> Floats:
     """(len(a), len(b)) shared areas."""
-    # (4, len(a), 1) and (4, 1, len(b)). NumPy is several times as fast along an unbroken row.
+    # (4, len(a), 1) and (4, 1, len(b)). NumPy is quicker along an unbroken row.
     rows, columns = a.T[:, :, None], np.ascontiguousarray(b.T)[:, None]
     extent = np.minimum(rows[2:], columns[2:], order="C")
     extent -= np.maximum(rows[:2], columns[:2], order="C")

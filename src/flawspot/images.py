@@ -45,7 +45,7 @@ def read_image(
         return to_8_bits(np.asarray(values, np.uint16), levels)
 
 
-def read_values(source: ImageSource) -> Values:
+def read_values(source: ImageSource | Opened) -> Values:
     """Like `read_image`, but 16-bit values stay as they are."""
     with _naming(name_of(source)):
         return _checked(_load(source))
@@ -55,11 +55,6 @@ def open_image(path: Path) -> Opened:
     """The first half of `read_values`, which tells the image's size."""
     with _naming(str(path)):
         return parse(read_encoded(path))
-
-
-def decode_image(file: Opened, name: str) -> Values:
-    with _naming(name):
-        return _checked(decode(file))
 
 
 def read_encoded(path: Path) -> bytes:
@@ -81,7 +76,7 @@ def has_image_content(path: Path) -> bool:
     return True
 
 
-def name_of(source: ImageSource) -> str:
+def name_of(source: ImageSource | Opened) -> str:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else "image"
 
 
@@ -109,9 +104,11 @@ def _naming(name: str) -> Iterator[None]:
         raise ImageError(f"{name}: {cause}") from error
 
 
-def _load(source: ImageSource) -> NDArray[np.generic]:
+def _load(source: ImageSource | Opened) -> NDArray[np.generic]:
     if isinstance(source, np.ndarray):
         return source
+    if isinstance(source, Opened):
+        return decode(source)
     if isinstance(source, Image.Image):
         encoded = _unread_file(source)
         return decode(parse(encoded)) if encoded else from_pillow(source)

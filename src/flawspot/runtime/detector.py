@@ -79,7 +79,7 @@ class Detector:
 
 def _candidates(scores: Floats, floors: Floats) -> Ints:
     """Flat places in `scores`. Of many, the strongest come first and faint ones are limited."""
-    places = np.flatnonzero(scores >= floors.min())  # far quicker than a floor for each column
+    places = np.flatnonzero(scores >= floors.min())  # quicker than a floor for each column
     places = places[scores.ravel()[places] >= floors[places % len(floors)]]
     if len(places) <= _MOST_FAINT:
         return places

@@ -12,7 +12,7 @@ import cv2
 
 from flawspot.decoding.formats import Opened
 from flawspot.errors import ImageError
-from flawspot.images import Values, decode_image, open_image
+from flawspot.images import Values, open_image, read_values
 
 THREADS = min(cv2.getNumberOfCPUs(), 8)  # past this, Python's own share of the work is the limit
 _MOST_PIXELS = 48_000_000  # under way at once, unless one image alone has more
@@ -100,5 +100,5 @@ def _opened(path: Path) -> Opened | None:
 def _decoded(item: Item, file: Opened | None) -> tuple[Item, Values | Path]:
     with suppress(ImageError):
         if file:
-            return item, decode_image(file, str(item.path))
+            return item, read_values(file)
     return item, item.path
